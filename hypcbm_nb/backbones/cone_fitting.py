@@ -33,10 +33,9 @@ class ConeRecipe:
     steps: int = 400
     rate: float = 0.03
     sharpness: float = 20.0
-    balance: float = 0.5
-    tether: float = 0.3
-    pair_weight: float = 1.0
-    nesting: float = 0.0
+    balance: float = 0.55
+    tether: float = 0.5
+    pair_weight: float = 0.3
 
 # %% ../../nbs/api/backbones/cone_fitting.ipynb #6c98648e
 def place_images(unit: Tensor) -> Tensor:
@@ -95,9 +94,7 @@ def fit_cones(
                 recipe.sharpness * margin, members(rows).float(), pos_weight=positive_weight, reduction="none"
             )
             # Each concept's loss is scaled by its prevalence, so that rare ones count as much as common ones.
-            loss = (
-                misses.mean(0) / (prevalence * positive_weight)
-            ).sum() + recipe.tether * 100 * shift.square().sum() / 10
+            loss = (misses.mean(0) / (prevalence * positive_weight)).sum() + recipe.tether * shift.square().sum()
             if len(parents):
                 angle = angle_from_projection(
                     norms[:ordered, None] * (unit[:ordered] @ unit[parents].T),
@@ -106,11 +103,8 @@ def fit_cones(
                     CURVATURE,
                 )
                 inside = recipe.sharpness * (recipe.eta_text - angle / aperture[parents])
-                loss = (
-                    loss
-                    + recipe.pair_weight
-                    * binary_cross_entropy_with_logits(inside, is_child, further_out.float(), reduction="sum")
-                    / 10
+                loss = loss + recipe.pair_weight * binary_cross_entropy_with_logits(
+                    inside, is_child, further_out.float(), reduction="sum"
                 )
             optimiser.zero_grad()
             loss.backward()

@@ -15,10 +15,9 @@ from torch import Tensor
 
 from ..concepts.bank import ConceptBank
 from ..concepts.senses import concept_senses, wordnet_pairs
-from ..concepts.wordnet import bare, wordnet
+from ..concepts.wordnet import PICTURED_TOPICS, bare, wordnet
 
 # %% ../../nbs/api/backbones/order.ipynb #b51186fc
-_PICTURED_TOPICS = (3, 5, 6, 8, 13, 15, 17, 18, 20, 27)
 _NEIGHBOURS, _TEMPERATURE, _QUORUM = 30, 0.1, 0.33
 
 # %% ../../nbs/api/backbones/order.ipynb #1deec11c
@@ -31,7 +30,7 @@ def _reference_nouns() -> dict[str, int]:
     pictured = [
         (word, sense)
         for word, sense in senses.items()
-        if net.synsets[sense].topic in _PICTURED_TOPICS
+        if net.synsets[sense].topic in PICTURED_TOPICS
         and not net.synsets[sense].is_instance
         and taxon not in net.ancestors(sense)
     ]

@@ -11,12 +11,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .bank import Concept, ConceptBank
-
 from .._errors import listing, warn
 from .._names import readable
+from .bank import Concept, ConceptBank
 from .senses import choose_senses
-from .wordnet import bare, wordnet
+from .wordnet import PICTURED_TOPICS, bare, wordnet
 
 # %% ../../nbs/api/concepts/offline.ipynb #e3d9a8c5
 _TOO_GENERAL = {
@@ -27,6 +26,8 @@ _BREAKS = re.compile(
     r"[;:,]| (?:with|having|and|that|which|who|but|has|is|are|of|in|on|for|by|from|to|as|since|used|usually|typically|"
     r"especially|often|characterized|distinguished|consisting) "
 )
+_LOOKS = {"color", "colors", "markings", "stripes", "spots", "bands", "size"}
+_INSIDE = re.compile(r"\b(?:stomach|bones?|flesh|meat|internal|inside|organs|pump|gland)\b")
 _FILLER = re.compile(
     r"^(?:(?:an?|the|any|various|several|numerous|many|some|its|their|or|and|usually|typically|has|of) )+"
 )
@@ -38,16 +39,26 @@ def _gloss_phrases(gloss: str) -> Iterator[str]:
         phrase = _FILLER.sub("", " ".join(chunk.split()))
         words = phrase.split()
         # Capitals mark taxa and places, which a picture does not show.
-        if 2 <= len(words) <= 5 and len(phrase) <= 40 and phrase.islower() and wordnet().senses(words[-1]):
+        if 2 <= len(words) <= 5 and len(phrase) <= 40 and phrase.islower() and _pictured(words[-1]):
             yield phrase
 
 # %% ../../nbs/api/concepts/offline.ipynb #c1511167
+def _pictured(word: str) -> bool:
+    net = wordnet()
+    return any(net.synsets[sense].topic in (*PICTURED_TOPICS, 25) for sense in net.senses(word)[:3]) or word in _LOOKS
+
+# %% ../../nbs/api/concepts/offline.ipynb #e2fb35f0
+def _outer_parts(synset: int) -> list[str]:
+    parts = (wordnet().synsets[part] for part in wordnet().synsets[synset].parts)
+    return [part.words[0] for part in parts if not _INSIDE.search(part.gloss)]
+
+# %% ../../nbs/api/concepts/offline.ipynb #f8cf2ab6
 def _kinds_above(synset: int) -> tuple[str, ...]:
     net = wordnet()
     parents = net.synsets[synset].parents
     return tuple(name for p in parents for name in (_kinds_above(p) if net.name(p) in _TOO_GENERAL else (net.name(p),)))
 
-# %% ../../nbs/api/concepts/offline.ipynb #e2fb35f0
+# %% ../../nbs/api/concepts/offline.ipynb #dc7128fe
 def _describe(label: str, synset: int, whole: bool) -> Iterator[Concept]:
     net = wordnet()
     lineage = {synset: 0, **net.ancestors(synset)}
@@ -55,12 +66,12 @@ def _describe(label: str, synset: int, whole: bool) -> Iterator[Concept]:
         if (steps or not whole) and net.name(node) not in _TOO_GENERAL:
             yield Concept(net.name(node), (label,), _kinds_above(node), "kind")
             if steps <= 3:
-                yield from (Concept(net.name(part), (label,), kind="part") for part in net.synsets[node].parts[:4])
-    yield from (Concept(net.name(part), (label,), kind="part") for part in net.synsets[synset].parts[:8])
+                yield from (Concept(part, (label,), kind="part") for part in _outer_parts(node)[:4])
+    yield from (Concept(part, (label,), kind="part") for part in _outer_parts(synset)[:8])
     for phrase in _gloss_phrases(net.synsets[synset].gloss):
         yield Concept(phrase, (label,), kind="feature")
 
-# %% ../../nbs/api/concepts/offline.ipynb #f8cf2ab6
+# %% ../../nbs/api/concepts/offline.ipynb #9c89db16
 def _without_cycles(concepts: list[Concept], banned: set[str]) -> list[Concept]:
     """Two senses can share a word ("food" is a "food"), and a class's name is no parent."""
     above: dict[str, set[str]] = {}
@@ -77,7 +88,7 @@ def _without_cycles(concepts: list[Concept], banned: set[str]) -> list[Concept]:
         kept.append(Concept(concept.name, concept.classes, parents, concept.kind))
     return kept
 
-# %% ../../nbs/api/concepts/offline.ipynb #dc7128fe
+# %% ../../nbs/api/concepts/offline.ipynb #e976396c
 def wordnet_concepts(classes: Sequence[Any], senses: Mapping[Any, str | int] | None = None) -> ConceptBank:
     """A bank from WordNet. `senses` settles a name by an ancestor or a number: `{"crane": "machine"}`."""
     net, chosen = wordnet(), choose_senses(classes, senses)

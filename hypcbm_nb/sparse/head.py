@@ -14,12 +14,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from .problem import Penalty, Point, Problem
-from .solver import kkt_residual, solve
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from .._devices import Device
+from .design import Point
+from .problem import Penalty, Problem
+from .solver import kkt_residual, solve
 
 # %% ../../nbs/api/sparse/head.ipynb #b8c7bdcc
 _LAM_STEP = 0.5
@@ -37,6 +38,10 @@ class Head:
     converged: bool = True
     kkt: float = 0.0
     objective: float = 0.0
+
+    def __post_init__(self) -> None:
+        # One memory layout, so that a saved head gives the same bits.
+        object.__setattr__(self, "weight", self.weight.contiguous())
 
     @property
     def budget(self) -> float:
@@ -60,19 +65,19 @@ def _head(point: Point, penalty: Penalty, tol: float) -> Head:
             ConvergenceWarning,
             stacklevel=3,
         )
-    return Head(point.weight.T.contiguous(), point.bias - point.bias.mean(), penalty.lam, kkt <= tol, kkt, objective)
+    return Head(point.weight + 0.0, point.bias - point.bias.mean(), penalty.lam, kkt <= tol, kkt, objective)
 
 # %% ../../nbs/api/sparse/head.ipynb #c053fd69
 class _Path:
-    def __init__(self, problem: Problem, l1_ratio: float, max_rounds: int, start: Head | None) -> None:
-        self.problem, self.l1_ratio, self.max_rounds = problem, l1_ratio, max_rounds
+    def __init__(self, problem: Problem, l1_ratio: float, ridge: float, max_rounds: int, start: Head | None) -> None:
+        self.problem, self.l1_ratio, self.ridge, self.max_rounds = problem, l1_ratio, ridge, max_rounds
         self.point = problem.origin()
         self.largest = self.lam = max(float(self.point.gradient.abs().max()), 1e-12) / max(l1_ratio, 1e-2)
         self.earlier: tuple[float, Point] | None = None
         if start is not None:
-            if start.weight.T.shape != problem.shape:
-                raise ValueError(f"start has weights {tuple(start.weight.shape)}; X and y need {problem.shape[::-1]}.")
-            weight = (start.weight.T.to(problem.prior) * problem.allowed).contiguous()
+            if start.weight.shape != problem.shape:
+                raise ValueError(f"start has weights {tuple(start.weight.shape)}; X and y need {problem.shape}.")
+            weight = (start.weight.to(problem.prior) * problem.allowed).contiguous()
             self.lam, self.point = start.lam or self.lam, problem.evaluate(weight, start.bias.to(weight))
 
     @property
@@ -80,7 +85,7 @@ class _Path:
         return int(self.point.weight.count_nonzero())
 
     def move(self, lam: float, tol: float) -> None:
-        penalty, here = Penalty(lam, self.l1_ratio), self.point
+        penalty, here = Penalty(lam, self.l1_ratio, self.ridge), self.point
         start, stride = here, math.log(lam / self.lam)
         if self.earlier and stride:
             before, there = self.earlier
@@ -96,11 +101,11 @@ class _Path:
             self.earlier = None
         self.lam, self.point = lam, solve(self.problem, start, penalty, tol, self.max_rounds)
 
-    def to_count(self, most: int, tol: float) -> tuple[float, Point]:
-        """A solution with at most `most` weights, and within 2% of that where the path has one."""
-        aim, floor, growth = 0.99 * most + 0.01, _SMALLEST_LAM * self.largest, 0.5
+    def to_count(self, most: int, tol: float, slack: float) -> tuple[float, Point]:
+        """A solution with at most `most` weights, and within `slack` of that where the path has one."""
+        aim, floor, growth = (1 - slack / 2) * most + 0.01, _SMALLEST_LAM * self.largest, 0.5
         # Rough solves bring the count near, at a rate estimated from the last step.
-        while self.count < 0.95 * most and self.lam > floor:
+        while self.count < (0.97 - slack) * most and self.lam > floor:
             lam, count = self.lam, max(self.count, 1)
             self.move(max(floor, lam * max(_LAM_STEP, min(0.9, (count / aim) ** (1 / growth)))), _ROUGH)
             growth = min(2.0, max(0.15, math.log(max(self.count, 1) / count) / math.log(lam / self.lam)))
@@ -115,7 +120,7 @@ class _Path:
                 too_sparse = lam
                 best = (count, lam, self.point) if best is None or count >= best[0] else best
             if best and (
-                best[0] >= 0.98 * most or too_sparse <= floor or too_sparse < 1.002 * too_dense or attempt > 14
+                best[0] >= (1 - slack) * most or too_sparse <= floor or too_sparse < 1.002 * too_dense or attempt > 14
             ):
                 return best[1:]
             lam = max(floor, lam * min(2.0, max(_LAM_STEP, (max(count, 1) / aim) ** (1 / growth))))
@@ -131,6 +136,7 @@ def fit_head(
     lam: float,
     l1_ratio: float = 0.99,
     *,
+    ridge: float = 0.0,
     sample_weight: Any = None,
     class_weight: Any = None,
     allowed: Any = None,
@@ -143,9 +149,10 @@ def fit_head(
 
     `X` is a tensor, an array or a SciPy sparse matrix. `allowed` (classes, features) marks the weights that may be
     non-zero, `start` is a head to continue from, and `tol` bounds the KKT residual as a share of `lam`.
+    `ridge` adds ridge/2 · |W|² to the objective.
     """
-    penalty = Penalty(lam, l1_ratio)
-    path = _Path(Problem(X, y, sample_weight, class_weight, allowed, device), l1_ratio, max_rounds, start)
+    penalty = Penalty(lam, l1_ratio, ridge)
+    path = _Path(Problem(X, y, sample_weight, class_weight, allowed, device), l1_ratio, ridge, max_rounds, start)
     while path.lam * _LAM_STEP > lam:
         path.move(path.lam * _LAM_STEP, _ROUGH)
     path.move(lam, tol)
@@ -166,21 +173,23 @@ def fit_path(
     budgets: Iterable[float] = (5, 10, 20),
     l1_ratio: float = 0.99,
     *,
+    ridge: float = 0.0,
     sample_weight: Any = None,
     class_weight: Any = None,
     allowed: Any = None,
     start: Head | None = None,
     tol: float = 1e-2,
+    slack: float = 0.02,
     max_rounds: int = 100,
     device: Device = None,
 ) -> dict[float, Head]:
-    """A head for each budget. The other arguments are those of `fit_head`."""
+    """A head for each budget, leaving at most a share `slack` of it unused. The other arguments are `fit_head`'s."""
     wanted = check_budgets(budgets)
     if not 0 < l1_ratio <= 1:
         raise ValueError(f"A budget needs an l1_ratio above 0 and at most 1, not {l1_ratio}.")
     problem = Problem(X, y, sample_weight, class_weight, allowed, device)
-    path, heads = _Path(problem, l1_ratio, max_rounds, start), {}
+    path, heads = _Path(problem, l1_ratio, ridge, max_rounds, start), {}
     for budget in wanted:
-        lam, point = path.to_count(int(budget * len(problem.classes) + 1e-9), tol)
-        heads[budget] = _head(point, Penalty(lam, l1_ratio), tol)
+        lam, point = path.to_count(int(budget * len(problem.classes) + 1e-9), tol, slack)
+        heads[budget] = _head(point, Penalty(lam, l1_ratio, ridge), tol)
     return heads

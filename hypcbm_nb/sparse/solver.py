@@ -7,13 +7,15 @@ __all__ = ['kkt_residual', 'solve']
 
 # %% ../../nbs/api/sparse/solver.ipynb #83c2a67a
 import torch
-from . import kernels
-from .problem import Penalty, Point, Problem
 from torch import Tensor
 
+from . import kernels
+from .design import Point, SparseDesign
+from .problem import Penalty, Problem
+
 # %% ../../nbs/api/sparse/solver.ipynb #94811ae9
-_STEPS_PER_ROUND = 12
-_MEMORY = 6
+_STEPS_PER_ROUND = 20
+_MEMORY = 10
 
 # %% ../../nbs/api/sparse/solver.ipynb #ba303d4c
 def kkt_residual(point: Point, penalty: Penalty) -> float:
@@ -43,29 +45,43 @@ class _LocalModel:
     """A quadratic model per class. Its coordinates are (classes, working set + 1), with the bias last."""
 
     def __init__(self, problem: Problem, point: Point, penalty: Penalty) -> None:
-        active = point.weight.T != 0
-        score = torch.where(active, torch.inf, point.gradient.T.abs())
+        active = point.weight != 0
+        score = torch.where(active, torch.inf, point.gradient.abs())
         counts = active.sum(1)
         room = counts + (counts // 2).clamp_min(12 if penalty.l1 else score.shape[1])
         self.sizes = torch.minimum((score > 0.7 * penalty.l1).sum(1), room)
         size = max(1, int(self.sizes.max()))
         self.columns = score.topk(size).indices
         self.used = torch.arange(size, device=score.device) < self.sizes[:, None]
-        wanted = torch.zeros_like(active).scatter_(1, self.columns, self.used).T.contiguous()
-        self.wanted = wanted if problem.design.restricts(wanted) else None
+        self.listed = self.used.flatten().nonzero()[:, 0]
+        self.pairs = torch.stack([self.listed // size, self.columns.take(self.listed)], 1)
         draws = min(max(512, 8 * size), 4096)
-        self.mean, covariance = problem.design.moments(problem.sample_rows(point, draws), self.columns, self.used)
+        rows = problem.design.draw_rows(point, problem.targets, problem.shares, draws)
+        self.mean, covariance = problem.design.moments(rows, self.columns, self.used)
         # One imagined row per column stands in for the curvature that the sample missed.
         covariance.diagonal(dim1=1, dim2=2).add_(torch.where(self.used, problem.design.spread[self.columns] / draws, 1))
-        self.hessian, self.curvature = covariance.mul_(point.curvature[:, None, None]), point.curvature[:, None]
+        self.curvature = point.curvature.sum(0).clamp_min(1e-12)[:, None]
+        self.hessian = covariance.mul_(self.curvature[:, :, None])
         self.problem, self.penalty = problem, penalty
 
     def pack(self, matrix: Tensor, vector: Tensor) -> Tensor:
-        return torch.cat([matrix.T.gather(1, self.columns) * self.used, vector[:, None]], 1)
+        return torch.cat([matrix.gather(1, self.columns) * self.used, vector[:, None]], 1)
 
-    def evaluate(self, position: Tensor) -> Point:
-        weight = position.new_zeros(self.problem.shape).scatter_(0, self.columns.T, position[:, :-1].T)
-        return self.problem.evaluate(weight, position[:, -1].contiguous(), self.wanted)
+    def point(self, position: Tensor) -> Point:
+        weight = position.new_zeros(self.problem.shape).scatter_(1, self.columns, position[:, :-1])
+        return self.problem.evaluate(weight, position[:, -1].contiguous())
+
+    def evaluate(self, position: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss, and its gradient in the model's coordinates."""
+        problem, weight = self.problem, position[:, :-1]
+        if not isinstance(problem.design, SparseDesign):
+            point = self.point(position)
+            return point.loss, self.pack(point.gradient, point.bias_gradient)
+        point = problem.design.evaluate_pairs(
+            self.pairs, weight.take(self.listed), position[:, -1], problem.targets, problem.shares
+        )
+        gradient = weight.new_zeros(weight.shape).put_(self.listed, point.gradient)
+        return point.loss, torch.cat([gradient, point.bias_gradient[:, None]], 1)
 
     def stiffen(self) -> None:
         """Halve the steps."""
@@ -93,7 +109,7 @@ def _extrapolate(history: list[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
     """The mix of past targets whose steps cancel best, kept to the signs of the newest."""
     targets, steps, pushed = (torch.stack(part).flatten(1) for part in zip(*history, strict=True))
     gram = steps @ pushed.T
-    gram = gram + torch.diag(1e-4 * gram.diagonal() + 1e-30)
+    gram = gram + torch.diag(1e-6 * gram.diagonal() + 1e-30)
     mix = torch.linalg.solve_ex(gram / gram.max(), torch.ones_like(gram[0]))[0]
     newest = history[-1][0]
     mixed: Tensor = newest + ((mix / mix.sum()).nan_to_num(0, 0, 0) @ (targets - targets[-1])).view_as(newest)
@@ -105,28 +121,27 @@ def _round(problem: Problem, point: Point, penalty: Penalty, residual: float, go
     model = _LocalModel(problem, point, penalty)
     position, gradient = model.pack(point.weight, point.bias), model.pack(point.gradient, point.bias_gradient)
     objective = float(point.loss + penalty(position[:, :-1]))
-    noise = 2 * torch.finfo(position.dtype).eps
+    noise = 16 * torch.finfo(position.dtype).eps
     history: list[tuple[Tensor, Tensor, Tensor]] = []
     steps = 0
     for _ in range(4 * _STEPS_PER_ROUND):
-        target = model.minimiser(position, gradient, 0.02 * residual * penalty.lam)
+        target = model.minimiser(position, gradient, 2e-4 * residual * penalty.lam)
         history = [*history[1 - _MEMORY :], (target, target - position, model.metric(target - position))]
         moved = _extrapolate(history) if len(history) > 1 else target
-        trial = model.evaluate(moved)
-        slope = model.pack(trial.gradient, trial.bias_gradient)
+        loss, slope = model.evaluate(moved)
         worst = torch.maximum(penalty.violation(moved[:, :-1], slope[:, :-1]).max(), slope[:, -1].abs().max())
         # The one read from the device in a step.
-        value, violation = torch.stack([trial.loss + penalty(moved[:, :-1]), worst]).tolist()
+        value, violation = torch.stack([loss + penalty(moved[:, :-1]), worst]).tolist()
         if not value <= objective * (1 + noise):
             if len(history) == 1:
                 model.stiffen()
             history = []
             continue
-        point, position, gradient, objective, residual = trial, moved, slope, value, violation / penalty.lam
+        position, gradient, objective, residual = moved, slope, value, violation / penalty.lam
         steps += 1
         if residual <= goal or steps == _STEPS_PER_ROUND:
             break
-    return point if model.wanted is None else problem.evaluate(point.weight, point.bias)
+    return model.point(position)
 
 # %% ../../nbs/api/sparse/solver.ipynb #19cf9f1c
 def solve(problem: Problem, point: Point, penalty: Penalty, tol: float, max_rounds: int) -> Point:

@@ -1,0 +1,4 @@
+from hypcbm_nb.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -36,6 +36,8 @@ class ConeRecipe:
     balance: float = 0.55
     tether: float = 0.5
     pair_weight: float = 0.3
+    parent_weight: float = 1.0
+    leeway: float = 0.0
 
 # %% ../../nbs/api/backbones/cone_fitting.ipynb #6c98648e
 def place_images(unit: Tensor) -> Tensor:
@@ -73,6 +75,9 @@ def fit_cones(
     prevalence = members(batches[:32].flatten()).float().mean(0).clamp(1e-3, 0.999)
     positive_weight = ((1 - prevalence) / prevalence).clamp_min(1) ** recipe.balance
 
+    is_parent = norms < recipe.largest_norm
+    importance = torch.where(is_parent, recipe.parent_weight, 1) / (prevalence * positive_weight)
+
     axis = torch.full((count, 1), 0.5, device=device, requires_grad=True)
     shift = torch.zeros_like(directions, requires_grad=True)
     text = (0.05 * torch.randn(count, TEXT_BLOCK, generator=generator)).to(device).requires_grad_()
@@ -90,11 +95,14 @@ def fit_cones(
                 recipe.eta
                 - angle_from_projection(IMAGE_NORM * points[rows] @ unit.T, image_norm, norms, CURVATURE) / aperture
             )
+            wanted = members(rows).float()
+            # A wide cone takes in everything once η is loosened a little, unless outsiders stay well clear of it.
+            margin = margin + recipe.leeway * is_parent * (1 - wanted)
             misses = binary_cross_entropy_with_logits(
-                recipe.sharpness * margin, members(rows).float(), pos_weight=positive_weight, reduction="none"
+                recipe.sharpness * margin, wanted, pos_weight=positive_weight, reduction="none"
             )
             # Each concept's loss is scaled by its prevalence, so that rare ones count as much as common ones.
-            loss = (misses.mean(0) / (prevalence * positive_weight)).sum() + recipe.tether * shift.square().sum()
+            loss = misses.mean(0) @ importance + recipe.tether * shift.square().sum()
             if len(parents):
                 angle = angle_from_projection(
                     norms[:ordered, None] * (unit[:ordered] @ unit[parents].T),

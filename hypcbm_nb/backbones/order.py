@@ -18,7 +18,7 @@ from ..concepts.senses import concept_senses, wordnet_pairs
 from ..concepts.wordnet import PICTURED_TOPICS, bare, wordnet
 
 # %% ../../nbs/api/backbones/order.ipynb #b51186fc
-_NEIGHBOURS, _TEMPERATURE, _QUORUM = 30, 0.1, 0.33
+_NEIGHBOURS, _TEMPERATURE, _QUORUM = 30, 0.1, (0.1, 0.35)
 
 # %% ../../nbs/api/backbones/order.ipynb #1deec11c
 @cache
@@ -54,7 +54,8 @@ def _borrowed_parents(
     for row, shares in enumerate((nearest.values / _TEMPERATURE).softmax(1).tolist()):
         for noun, share in zip(nearest.indices[row].tolist(), shares, strict=True):
             votes[row, [column for node in net.ancestors(nouns[noun][1]) for column in columns.get(node, ())]] += share
-    return torch.from_numpy(votes > _QUORUM)
+    # Few nouns lie under a narrow concept, so a few votes for it already mean much.
+    return torch.from_numpy(votes > (3 * votes.mean(0) ** 0.5).clip(*_QUORUM))
 
 # %% ../../nbs/api/backbones/order.ipynb #b58f4bfe
 def concept_order(

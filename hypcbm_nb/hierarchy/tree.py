@@ -87,11 +87,12 @@ class _Graph:
             links = self.cones if edge.source == "cone" else self.given
             links.setdefault((True, edge.parent), []).append(edge.child)
             links.setdefault((False, edge.child), []).append(edge.parent)
+        self._reached: dict[tuple[str, bool], list[str]] = {}
         self.depth: dict[str, int] = {}
         for node in graphlib.TopologicalSorter(self.up).static_order():
             self.depth[node] = 1 + max((self.depth[parent] for parent in self.up[node]), default=-1)
 
-    def reach(self, start: str, downward: bool) -> list[str]:
+    def _reach(self, start: str, downward: bool) -> list[str]:
         found = {start: None}
 
         def follow_given(queue: list[str]) -> None:
@@ -105,6 +106,11 @@ class _Graph:
         found.update(across)
         follow_given(list(across))
         return list(found)[1:]
+
+    def reach(self, start: str, downward: bool) -> list[str]:
+        if (start, downward) not in self._reached:
+            self._reached[start, downward] = self._reach(start, downward)
+        return list(self._reached[start, downward])
 
 # %% ../../nbs/api/hierarchy/tree.ipynb #5368349f
 class ConceptTree:

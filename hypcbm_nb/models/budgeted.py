@@ -6,6 +6,7 @@
 __all__ = ['design_matrix', 'total_variance', 'accuracy', 'BudgetedModel']
 
 # %% ../../nbs/api/models/budgeted.ipynb #8e408f60
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -20,7 +21,7 @@ from .._devices import Array, Device, to_numpy
 from .classifier import BLOCK, Examples
 from .storage import ConceptModel
 from ..sparse.design import compress
-from ..sparse.head import Head, check_budgets, fit_path
+from ..sparse.head import Head, check_budgets, fit_head, fit_path
 
 # %% ../../nbs/api/models/budgeted.ipynb #d52fa5f4
 def design_matrix(score: Callable[[Tensor], Tensor], features: Tensor, sparse: bool) -> Any:
@@ -67,8 +68,8 @@ class BudgetedModel(ConceptModel):
         by_class: Array = compute_sample_weight(self.class_weight, self.classes_[to_numpy(examples.targets)])
         return by_class if examples.weights is None else by_class * examples.weights
 
-    def _path(self, examples: Examples, budgets: Iterable[float], **options: Any) -> dict[float, Head]:
-        matrix = design_matrix(self._scores, examples.features, not self._signed)
+    def _problem(self, examples: Examples) -> dict[str, Any]:
+        """The arguments that `fit_head` and `fit_path` share."""
         ridge, size = self.ridge, len(examples.targets)
         if ridge == "auto":
             ridge = (
@@ -76,15 +77,27 @@ class BudgetedModel(ConceptModel):
                 if self.backbone_.label_trained
                 else 0
             )
-        return fit_path(
-            matrix,
-            examples.targets,
-            budgets,
-            self.l1_ratio,
-            ridge=float(ridge),
-            sample_weight=self._row_weights(examples),
-            **options,
-        )
+        matrix, weights = design_matrix(self._scores, examples.features, not self._signed), self._row_weights(examples)
+        return {
+            "X": matrix,
+            "y": examples.targets,
+            "l1_ratio": self.l1_ratio,
+            "ridge": float(ridge),
+            "sample_weight": weights,
+        }
+
+    def _path(self, examples: Examples, budgets: Iterable[float], **options: Any) -> dict[float, Head]:
+        return fit_path(budgets=budgets, **self._problem(examples), **options)
+
+    def _grid(self, lams: Iterable[float], known: dict[float, Head]) -> list[Head]:
+        """A head for each λ, each started from the nearest of the `known` heads."""
+        problem = self._problem(self._training())
+        return [
+            fit_head(
+                lam=lam, start=min(known.values(), key=lambda head: abs(math.log(head.lam / lam))), tol=0.1, **problem
+            )
+            for lam in lams
+        ]
 
     def _fit_head(self, examples: Examples) -> None:
         self.path_ = self._path(examples, [self.budget, *self.budgets])

@@ -228,7 +228,8 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
         return LABEL_TRAINED_NOTE if self.backbone_.label_trained else ""
 
     def _features(self, X: Any, skip_unreadable: bool = False) -> Tensor:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         features = self.backbone_.features(X, skip_unreadable)
         if features.isnan().all():
             return features[:, :1].expand(-1, self.n_features_in_)

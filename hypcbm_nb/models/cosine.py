@@ -12,7 +12,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import torch
-from .training import standardiser, train_by_adam
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
@@ -21,10 +20,10 @@ from torch.nn.functional import cross_entropy, normalize
 from .._devices import Device, to_numpy
 from ..backbones.base import Backbone
 from ..concepts.bank import ConceptBank
-from ..hierarchy.tree import Edge
 from .budgeted import BudgetedModel, accuracy
 from .classifier import Examples
 from .storage import ConceptModel
+from .training import standardiser, train_by_adam
 from ..sparse.head import Head
 
 # %% ../../nbs/api/models/cosine.ipynb #c9d25843
@@ -120,9 +119,8 @@ class ZeroShot(CosineScored, UnbudgetedModel):
 class PCBM(CosineScored, BudgetedModel):
     """Post-hoc CBM: an elastic-net head on cosines. The "LF-CBM" rows of the HypCBM paper are this."""
 
-    def _place(self, name: str) -> list[Edge]:
-        self._state["points"] = torch.cat([self._state["points"], normalize(self.backbone_.encode_text([name]))])
-        return []
+    def _point_of(self, phrase: str) -> Tensor:
+        return normalize(self.backbone_.encode_text([phrase]))
 
     def _fit(self, examples: Examples) -> None:
         self._embed_bank(examples)

@@ -13,15 +13,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
-from ..hierarchy.tree import Edge
-from .classifier import Examples, labelled
-from .interventions import Intervenable
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.functional import pad
 
 from .._devices import Array
 from ..concepts.bank import ConceptBank, several
+from ..hierarchy.tree import Edge
+from .classifier import Examples, labelled
+from .interventions import Intervenable
 from ..sparse.head import Head
 
 # %% ../../nbs/api/models/edits.ipynb #a22c254e
@@ -39,6 +39,14 @@ class Edit:
     fixed: int | None = None
     broken: int | None = None
     held_out: int = 0
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def code(self) -> str:
+        """The call that makes this edit."""
+        method = {"ban": "ban", "set": "set_weight", "add": "add_concept"}[self.action]
+        keywords = "".join(f", {key}={value!r}" for key, value in self.arguments.items())
+        return f"model.{method}({self.concept!r}{keywords})"
 
     def __repr__(self) -> str:
         extent = f" and {len(self.reached) - 1} below it" if self.action == "ban" and len(self.reached) > 1 else ""
@@ -68,9 +76,19 @@ class Editable(Intervenable):
     def _can_refit(self) -> bool:
         return False
 
-    def _place(self, name: str) -> list[Edge]:
-        """Make `_scores` cover one more concept, and return its cone edges."""
+    def _new_edges(self) -> list[Edge]:
+        """The cone edges of the last concept."""
+        return []
+
+    def _point_of(self, phrase: str) -> Tensor:
+        """The row that `_state["points"]` would have for a phrase."""
         raise ValueError(f"{type(self).__name__} cannot score a new phrase. Add it to the bank and fit again.")
+
+    def _phrase_margins(self, features: Tensor, phrase: str) -> Tensor:
+        """Each image's unclipped score for a phrase that is not in the model."""
+        trial = self._copy()
+        trial._state["points"] = self._point_of(phrase)
+        return trial._margins(features)[:, 0]
 
     def _training(self) -> Examples:
         if self._examples is None:
@@ -155,7 +173,12 @@ class Editable(Intervenable):
         if labels == []:
             raise ValueError("classes is empty. Name some classes, or leave it out to ban the concept for all.")
         refit = self._can_refit() if refit is None else refit
-        return self._commit(self._copy(), Edit("ban", name, [name, *below], labels, 0.0, refit, self._head), held_out)
+        arguments = {"classes": labels, "branch": bool(branch), "keep": list(several(keep)), "refit": bool(refit)}
+        return self._commit(
+            self._copy(),
+            Edit("ban", name, [name, *below], labels, 0.0, bool(refit), self._head, arguments=arguments),
+            held_out,
+        )
 
     def set_weight(self, concept: str, label: Any, weight: float, *, held_out: Any = None) -> Edit:
         """Fix one weight. Later refits fit the rest without it and then put it back."""
@@ -163,7 +186,10 @@ class Editable(Intervenable):
         if not math.isfinite(weight):
             raise ValueError(f"A weight must be a finite number, not {weight}.")
         name = self.concepts_[self._column_of(concept)]
-        edit = Edit("set", name, [name], self._labels(label), float(weight), False, self._head)
+        labels, weight = self._labels(label), float(weight)
+        edit = Edit(
+            "set", name, [name], labels, weight, False, self._head, arguments={"label": labels, "weight": weight}
+        )
         return self._commit(self._copy(), edit, held_out)
 
     def add_concept(self, phrase: str, parents: Any = (), *, held_out: Any = None) -> Edit:
@@ -174,9 +200,13 @@ class Editable(Intervenable):
             raise ValueError(f"The model already has {name!r}. Choose another wording.")
         edited, above = self._copy(), [self.tree_.resolve(parent) for parent in several(parents)]
         edited.concepts_, edited.bank_ = [*self.concepts_, name], self.bank_.add(name, parents=above)
-        edited.tree_ = self.tree_.extended([name], edited._place(name) + [Edge(parent, name) for parent in above])
+        point = self._point_of(name)
+        edited._state["points"] = torch.cat([self._state["points"], point])
+        edited.tree_ = self.tree_.extended([name], edited._new_edges() + [Edge(parent, name) for parent in above])
         edited._summarise(self._training())
-        return self._commit(edited, Edit("add", name, [name], None, None, True, self._head), held_out)
+        return self._commit(
+            edited, Edit("add", name, [name], None, None, True, self._head, arguments={"parents": above}), held_out
+        )
 
     def _unplace(self, name: str) -> None:
         self.concepts_, self.bank_, self.tree_ = (

@@ -138,8 +138,10 @@ class HypCBM(BudgetedModel):
         law, (curvature, k) = self.eta_text_, self._cone.values()
         return cone_edges(*self._node_points(), law, curvature, k, given, first_new) if law else given
 
-    def _place(self, name: str) -> list[Edge]:
-        self._state["points"] = torch.cat([self._state["points"], self.backbone_.encode_text([name])])
+    def _point_of(self, phrase: str) -> Tensor:
+        return self.backbone_.encode_text([phrase])
+
+    def _new_edges(self) -> list[Edge]:
         return self._edges([], first_new=len(self.bank_) - 1)
 
     def _fit_matrix(self, examples: Examples) -> Head:

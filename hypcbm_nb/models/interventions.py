@@ -94,7 +94,12 @@ class Intervenable(ConceptClassifier):
     """Adds `intervene`, `preview` and `suggest`."""
 
     def _columns(self, names: Iterable[str]) -> list[int]:
-        place = {name: column for column, name in enumerate(self.concepts_)}
+        if getattr(self, "_places", (None,))[0] is not self.concepts_:
+            self._places: tuple[Any, ...] = (
+                self.concepts_,
+                {name: column for column, name in enumerate(self.concepts_)},
+            )
+        place = self._places[1]
         return [place[name] for name in names if name in place]
 
     def preview(
@@ -155,7 +160,7 @@ class Intervenable(ConceptClassifier):
         features = self._rows(images)
         before, side = self._scores(features), self._side_channel(features)
         after = self._apply(before, {} if changes is None else changes, propagate, keep)
-        old, new = (self._logits(torch.cat([before, after])).view(2, len(before), -1) + side).unbind()
+        old, new = self._logits(before) + side, self._logits(after) + side
         for (concept, label), weight in (weights or {}).items():
             row, column = self._class_index(label), self._column_of(concept)
             new[:, row] += (weight - self._head.weight[row, column]) * after[:, column]

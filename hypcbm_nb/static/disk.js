@@ -1,0 +1,330 @@
+// The Poincaré disk on a canvas. Points are [x, y] in the unit disk, treated as complex numbers.
+
+const times = (a, b) => [a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]];
+const conjugate = (a) => [a[0], -a[1]];
+const scaled = (a, factor) => [a[0] * factor, a[1] * factor];
+const length2 = (a) => a[0] * a[0] + a[1] * a[1];
+const polar = (radius, angle) => [radius * Math.cos(angle), radius * Math.sin(angle)];
+
+// The hyperbolic translation that takes the origin to `by`.
+function translate(z, by) {
+  const below = [1 + by[0] * z[0] + by[1] * z[1], by[0] * z[1] - by[1] * z[0]];
+  return scaled(times([z[0] + by[0], z[1] + by[1]], conjugate(below)), 1 / length2(below));
+}
+
+// A view shows z at translate(turn · z, shift). Two translations in a row also turn the plane.
+const seen = (view, z) => translate(times(view.turn, z), view.shift);
+function moved(view, by) {
+  const twist = times(by, conjugate(view.shift));
+  twist[0] += 1;
+  const turn = times(view.turn, scaled(times(twist, twist), 1 / length2(twist)));
+  const shift = translate(view.shift, by);
+  return length2(shift) < 1 - 1e-9 ? { turn, shift } : view;
+}
+const HOME = { turn: [1, 0], shift: [0, 0] };
+
+const MARKUP = `
+<section class="hc hc-disk" data-lm-suppress-shortcuts="true">
+  <div class="hc-row">
+    <h3>Concepts</h3>
+    <input type="search" placeholder="Find a concept" aria-label="Find a concept"><datalist></datalist>
+    <select aria-label="View"><option value="tree">Tree</option><option value="embedding">Embedding</option></select>
+    <span>
+      <button data-key="+" aria-label="Zoom in">+</button> <button data-key="-" aria-label="Zoom out">−</button>
+      <button data-key="Home">Centre</button>
+    </span>
+  </div>
+  <canvas tabindex="0" role="application" aria-label="The concept tree. Arrow keys move, plus and minus zoom, Enter selects the concept nearest the centre."></canvas>
+  <div class="hc-row hc-hint">
+    <span class="hc-key hc-key-active">active in this image</span>
+    <span class="hc-key hc-key-branch">selected branch</span><span>× switched off</span>
+  </div>
+  <p class="hc-hint"></p>
+  <div class="hc-problem" role="alert"></div>
+</section>`;
+
+class Painter {
+  constructor(canvas) {
+    this.canvas = canvas;
+    this.pen = canvas.getContext("2d");
+  }
+
+  measure() {
+    const style = getComputedStyle(this.canvas);
+    [this.ink, this.paper, this.blue, this.orange] = ["--ink", "--paper", "--blue", "--orange"].map((name) => style.getPropertyValue(name));
+    this.family = style.fontFamily;
+    this.side = this.canvas.clientWidth;
+    this.canvas.width = this.canvas.height = Math.round(this.side * devicePixelRatio);
+    this.widths = new Map();
+  }
+
+  pixel(z) {
+    return [this.side / 2 + this.radius * z[0], this.side / 2 - this.radius * z[1]];
+  }
+
+  // A geodesic is an arc that meets the rim at right angles. A parabola through its middle is within a pixel or two.
+  geodesic(a, b) {
+    const [from, to] = [this.pixel(a), this.pixel(b)];
+    const span = Math.abs(from[0] - to[0]) + Math.abs(from[1] - to[1]);
+    if (span < 2) return;
+    this.pen.moveTo(...from);
+    if (span < 14) return this.pen.lineTo(...to);
+    const far = translate(b, scaled(a, -1));
+    const middle = translate(scaled(far, 1 / (1 + Math.sqrt(1 - length2(far)))), a);
+    if (span > 160) return this.geodesic(a, middle), this.geodesic(middle, b);
+    const [x, y] = this.pixel(middle);
+    this.pen.quadraticCurveTo(2 * x - (from[0] + to[0]) / 2, 2 * y - (from[1] + to[1]) / 2, ...to);
+  }
+
+  path(colour, alpha, width, trace) {
+    const { pen } = this;
+    Object.assign(pen, { globalAlpha: alpha, strokeStyle: colour, fillStyle: colour, lineWidth: width || 1 });
+    pen.beginPath();
+    trace();
+    if (width) pen.stroke();
+    else pen.fill();
+  }
+
+  dot([x, y], radius) {
+    this.pen.moveTo(x + radius, y);
+    this.pen.arc(x, y, radius, 0, 2 * Math.PI);
+  }
+
+  cone(apex, aperture, view) {
+    const axis = Math.atan2(apex[1], apex[0]);
+    const at = (reach, angle) => this.pen.lineTo(...this.pixel(seen(view, translate(polar(reach, axis + angle), apex))));
+    this.path(this.orange, 0.16, 0, () => {
+      for (let i = 0; i < 24; i++) at(i / 24, -aperture);
+      for (let i = -40; i <= 40; i++) at(0.9999, (aperture * i) / 40);
+      for (let i = 23; i >= 0; i--) at(i / 24, aperture);
+    });
+  }
+
+  // Labels go down in order of importance, wherever they touch no earlier label and hide no labelled node.
+  labels(candidates) {
+    const [placed, taken, { pen, side }] = [[], [], this];
+    const free = (x, y, w, h) => !taken.some((box) => x < box[0] + box[2] && box[0] < x + w && y < box[1] + box[3] && box[1] < y + h);
+    Object.assign(pen, { textBaseline: "middle", lineJoin: "round", lineWidth: 3, strokeStyle: this.paper, fillStyle: this.ink });
+    for (const { node, name, at, size, strong, dim } of candidates) {
+      if (!free(at[0] - 2, at[1] - 2, 4, 4)) continue;
+      const [text, font] = [name.length > 28 ? `${name.slice(0, 27)}…` : name, `${strong ? "600 13px" : "12px"} ${this.family}`];
+      if (!this.widths.has(font + text)) this.widths.set(font + text, ((pen.font = font), pen.measureText(text).width + 4));
+      const [w, gap] = [this.widths.get(font + text), size + 2];
+      const beside = [[at[0] + gap, at[1] - 7], [at[0] - gap - w, at[1] - 7]];
+      const above = [[at[0] - w / 2, at[1] - gap - 14], [at[0] - w / 2, at[1] + gap]];
+      const spots = strong ? [...above, ...beside] : [...(at[0] < side / 2 ? beside.reverse() : beside), ...above];
+      const spot = spots.find(([x, y]) => x >= 0 && y >= 0 && x + w <= side && y + 14 <= side && free(x, y, w, 14));
+      if (!spot) continue;
+      taken.push([...spot, w, 14], [at[0] - size, at[1] - size, 2 * size, 2 * size]);
+      placed.push({ node, name, box: [...spot, w, 14] });
+      Object.assign(pen, { font, globalAlpha: 0.85 });
+      pen.strokeText(text, spot[0] + 2, spot[1] + 7);
+      pen.globalAlpha = dim ? 0.65 : 1;
+      pen.fillText(text, spot[0] + 2, spot[1] + 7);
+      if (placed.length === 70) break;
+    }
+    return placed;
+  }
+
+  // Returns the nodes and labels drawn, for hit testing.
+  paint({ scene, sizes, marks, mode, view, zoom }) {
+    const { pen, side } = this;
+    this.radius = (side / 2 - 6) * zoom;
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    pen.clearRect(0, 0, side, side);
+    const rim = () => this.dot(this.pixel([0, 0]), this.radius);
+    this.path(this.ink, 0.25, 1, rim);
+    const places = scene[mode].map((z) => z && seen(view, z));
+    const [active, branch, silenced] = [new Map(marks.active), new Set([marks.selected, ...marks.branch]), new Set(marks.silenced)];
+    const nodes = [];
+    places.forEach((z, node) => {
+      const room = z ? (1 - length2(z)) * zoom : 0;
+      if (room < 0.012) return;
+      const size = (sizes[node] > 1 ? 2 + 4 * Math.min(1, room) : 1.2 + 2.6 * Math.min(1, room)) + (active.has(node) ? 1 : 0);
+      nodes.push({ node, name: scene.names[node], at: this.pixel(z), room, size });
+    });
+    if (mode === "embedding" && marks.aperture) this.cone(scene.embedding[marks.selected], marks.aperture, view);
+
+    const edges = (keep) => () => {
+      for (const { node, room } of nodes) {
+        const parent = scene.parents[node];
+        if (node && places[parent] && keep(node, parent, room)) this.geodesic(places[parent], places[node]);
+      }
+    };
+    const inBranch = (node, parent) => branch.has(node) && branch.has(parent);
+    // Edges to far leaves would only blacken the rim.
+    const clear = (node, room) => room > (sizes[node] > 1 ? 0.02 : 0.09);
+    if (mode === "tree") {
+      this.path(this.ink, 0.2, 1, edges((node, parent, room) => clear(node, room)));
+      this.path(this.blue, 0.7, 1.5, edges((node, parent) => active.has(node) && !inBranch(node, parent)));
+    }
+    this.path(this.orange, 0.8, 1, edges((node, parent, room) => inBranch(node, parent) && clear(node, room)));
+
+    const each = (keep, trace) => () => nodes.forEach((item) => item.node >= scene.first && keep(item.node) && trace(item));
+    const round = ({ at, size, room }) => (room < 0.09 ? pen.rect(at[0] - 1, at[1] - 1, 2, 2) : this.dot(at, size));
+    this.path(this.ink, 0.3, 0, each((node) => !active.has(node) && !silenced.has(node), round));
+    for (const { node, at, size } of nodes) {
+      if (active.has(node)) this.path(this.blue, 0.5 + 0.5 * active.get(node), 0, () => this.dot(at, size));
+    }
+    this.path(this.orange, 1, 1.5, each((node) => branch.has(node), (item) => item.room >= 0.09 && this.dot(item.at, item.size + (item.node === marks.selected ? 4 : 1))));
+    const cross = ({ at: [x, y], size }) => {
+      for (const sign of [1, -1]) pen.moveTo(x - size, y - sign * size), pen.lineTo(x + size, y + sign * size);
+    };
+    this.path(this.ink, 0.9, 1.5, each((node) => silenced.has(node), cross));
+
+    const lit = (node) => active.has(node) || silenced.has(node) || node === marks.selected;
+    const merit = ({ node, room }) => (node === marks.selected ? 1e6 : room * Math.sqrt(sizes[node]) * (lit(node) ? 3 : 1));
+    const candidates = nodes
+      .filter((item) => item.name && item.room > 0.04 && merit(item) > 0.3)
+      .sort((a, b) => merit(b) - merit(a))
+      .slice(0, 300)
+      .map((item) => ({ ...item, strong: item.node === marks.selected || (sizes[item.node] > 8 && item.room > 0.5), dim: !lit(item.node) }));
+    if (mode === "embedding" && marks.image) {
+      const at = this.pixel(seen(view, marks.image));
+      this.path(this.ink, 1, 0, () => pen.rect(at[0] - 5, at[1] - 5, 10, 10));
+      candidates.unshift({ node: -1, name: "this image", at, size: 6, strong: true });
+    }
+    return { nodes: nodes.filter(({ node }) => node >= scene.first), labels: this.labels(candidates) };
+  }
+}
+
+function render({ model, el }) {
+  el.innerHTML = MARKUP;
+  const [canvas, search, list, chooser, hint, problem] = ["canvas", "input", "datalist", "select", "p", ".hc-problem"].map((part) => el.querySelector(part));
+  search.setAttribute("list", (list.id = `hc-${Math.random().toString(36).slice(2)}`));
+  const [painter, state] = [new Painter(canvas), { mode: "tree", view: HOME, zoom: 1 }];
+  let [frame, glide] = [0, 0];
+  canvas.drawn = { nodes: [], labels: [] };
+
+  const redraw = () => {
+    frame ||= requestAnimationFrame(() => {
+      frame = 0;
+      if (painter.side > 40) canvas.drawn = { ...painter.paint(state), marks: state.marks };
+    });
+  };
+  const shift = (by) => ((state.view = moved(state.view, by)), redraw());
+  function glideTo(node) {
+    cancelAnimationFrame(glide);
+    if (state.mode !== "tree") return;
+    const [start, goal, began] = [state.view, seen(state.view, state.scene.tree[node]), performance.now()];
+    const reach = Math.sqrt(length2(goal));
+    const step = () => {
+      const t = matchMedia("(prefers-reduced-motion)").matches ? 1 : Math.min(1, (performance.now() - began) / 400);
+      state.view = start;
+      shift(scaled(goal, -Math.tanh(t * (2 - t) * Math.atanh(reach)) / (reach || 1)));
+      if (t < 1) glide = requestAnimationFrame(step);
+    };
+    step();
+  }
+  const select = (node) => {
+    if (node === state.marks.selected) glideTo(node);
+    model.send({ action: "select", args: [state.scene.names[node]] });
+  };
+  function update() {
+    const [scene, marks, earlier] = [model.get("scene"), model.get("marks"), state.marks];
+    if (scene !== state.scene) {
+      state.sizes = scene.names.map(() => 1);
+      scene.parents.forEach((_, node) => {
+        while (node) state.sizes[(node = scene.parents[node])]++;
+      });
+      chooser.hidden = !scene.embedding;
+    }
+    Object.assign(state, { scene, marks });
+    if (marks.selected > 0 && marks.selected !== earlier?.selected) glideTo(marks.selected);
+    problem.textContent = model.get("problem");
+    hint.textContent =
+      state.mode === "tree"
+        ? "Click a concept to see its images and its branch. Drag to move."
+        : `General concepts lie nearer the centre. Angles are distorted: their rank correlation with the true ones is ${scene.agreement}. The cone is a sketch; rings and colours come from the full dimension.`;
+    redraw();
+  }
+
+  const pointer = (event) => {
+    const box = canvas.getBoundingClientRect();
+    return [event.clientX - box.left, event.clientY - box.top];
+  };
+  const inDisk = ([x, y]) => {
+    const z = [(x - painter.side / 2) / painter.radius, (painter.side / 2 - y) / painter.radius];
+    return scaled(z, Math.min(1, 0.97 / Math.sqrt(length2(z))));
+  };
+  function nodeAt([x, y], within = 12) {
+    const label = canvas.drawn.labels.find(({ box }) => x >= box[0] && x <= box[0] + box[2] && y >= box[1] && y <= box[1] + box[3]);
+    if (label?.node >= state.scene.first) return label.node;
+    let best = null;
+    for (const { node, at } of canvas.drawn.nodes) {
+      const gap = Math.hypot(at[0] - x, at[1] - y);
+      if (gap < within) [best, within] = [node, gap];
+    }
+    return best;
+  }
+  let drag = null;
+  canvas.addEventListener("pointerdown", (event) => {
+    cancelAnimationFrame(glide);
+    canvas.setPointerCapture(event.pointerId);
+    drag = { from: pointer(event), view: state.view, far: false };
+  });
+  canvas.addEventListener("pointermove", (event) => {
+    const at = pointer(event);
+    if (!drag) {
+      const node = nodeAt(at);
+      canvas.title = node ? state.scene.names[node] : "";
+      canvas.style.cursor = node ? "pointer" : "";
+    } else if ((drag.far ||= Math.hypot(at[0] - drag.from[0], at[1] - drag.from[1]) > 4)) {
+      state.view = moved(drag.view, scaled(inDisk(drag.from), -1));
+      shift(inDisk(at));
+    }
+  });
+  canvas.addEventListener("pointerup", (event) => {
+    const node = drag && !drag.far && nodeAt(pointer(event));
+    if (node) select(node);
+    drag = null;
+  });
+  canvas.addEventListener("pointercancel", () => (drag = null));
+  const zoomBy = (factor) => ((state.zoom = Math.min(6, Math.max(1, state.zoom * factor))), redraw());
+  // The wheel scrolls the notebook until the disk has been clicked.
+  canvas.addEventListener("wheel", (event) => {
+    if (document.activeElement !== canvas && !event.ctrlKey) return;
+    event.preventDefault();
+    zoomBy(Math.exp(-event.deltaY / 500));
+  }, { passive: false });
+  const keys = {
+    ArrowLeft: () => shift([0.1, 0]),
+    ArrowRight: () => shift([-0.1, 0]),
+    ArrowUp: () => shift([0, -0.1]),
+    ArrowDown: () => shift([0, 0.1]),
+    "+": () => zoomBy(1.3),
+    "-": () => zoomBy(1 / 1.3),
+    Home: () => (cancelAnimationFrame(glide), Object.assign(state, { view: HOME, zoom: 1 }), redraw()),
+    Enter: () => select(nodeAt([painter.side / 2, painter.side / 2], Infinity)),
+  };
+  canvas.addEventListener("keydown", (event) => {
+    if (!keys[event.key] || event.ctrlKey || event.metaKey || (event.shiftKey && event.key === "Enter")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    keys[event.key]();
+  });
+  el.querySelectorAll("[data-key]").forEach((button) => button.addEventListener("click", keys[button.dataset.key]));
+  chooser.addEventListener("change", () => ((state.mode = chooser.value), keys.Home(), update()));
+  const matches = () => {
+    const [text, { names, first }] = [search.value.trim().toLowerCase(), state.scene];
+    const found = [...names.keys()].filter((node) => node >= first && names[node].toLowerCase().includes(text));
+    return found.sort((a, b) => names[a].length - names[b].length);
+  };
+  search.addEventListener("input", () => list.replaceChildren(...matches().slice(0, 20).map((node) => new Option("", state.scene.names[node]))));
+  search.addEventListener("change", () => {
+    const [best] = matches();
+    problem.textContent = best ? "" : `No concept contains "${search.value}".`;
+    if (best && search.value.trim()) select(best);
+  });
+
+  const refit = () => (painter.measure(), redraw());
+  const [sizeWatch, themeWatch, scheme] = [new ResizeObserver(refit), new MutationObserver(() => setTimeout(refit, 300)), matchMedia("(prefers-color-scheme: dark)")];
+  sizeWatch.observe(canvas);
+  themeWatch.observe(document.body, { attributeFilter: ["data-jp-theme-name"] });
+  scheme.addEventListener("change", refit);
+  for (const name of ["scene", "marks", "problem"]) model.on(`change:${name}`, update);
+  update();
+  return () => (sizeWatch.disconnect(), themeWatch.disconnect(), scheme.removeEventListener("change", refit));
+}
+
+export default { render };

@@ -1,0 +1,127 @@
+"""Cone activation, interventions, embedding and start-up, each beside its floor.
+
+python tests/benchmarks/kernels.py [--device cuda] [--only activation intervention agreement embedding start]
+
+On a GPU, `agreement` checks the activation, solver, lift and interventions against the CPU.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from large_model import large_model
+
+import hypcbm_nb as hc
+
+
+def timed(function):
+    start = time.perf_counter()
+    function()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def medians(*functions, repeats=5):
+    """Interleaved, so that a noisy machine affects all alike. The first round warms up."""
+    rounds = [[timed(function) for function in functions] for _ in range(repeats + 1)]
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def activation(device):
+    torch.manual_seed(0)
+    images, concepts = (0.028 * torch.randn(50_000, 512)).to(device), (0.015 * torch.randn(2950, 512)).to(device)
+
+    # The product gets a result buffer from the same allocator as the activation's.
+    def buffer():
+        return torch.from_numpy(np.empty((50_000, 2950), np.float32)) if device == "cpu" else None
+
+    bare, ours = medians(
+        lambda: torch.mm(images, concepts.T, out=buffer()),
+        lambda: hc.cone_activation(images, concepts, 2.6, curvature=0.1),
+    )
+    exact = hc.cone_activation(images[:3000].cpu().double(), concepts.cpu().double(), 2.6, curvature=0.1)
+    error = (hc.cone_activation(images[:3000], concepts, 2.6, curvature=0.1).cpu() - exact).abs().max()
+    print(
+        f"Activation: {ours:.3f} s, product {bare:.3f} s, ratio {ours / bare:.2f}, largest error {error:.1e} "
+        f"({(exact > 0).double().mean():.0%} active)"
+    )
+
+
+def intervention(device):
+    model, features, _ = large_model(3000, 1000, 2000, device)
+    root = max(model.tree_.nodes[:10], key=lambda name: len(model.tree_.descendants(name)))
+    (seconds,) = medians(lambda: model.intervene(features[0], {root: 0}).label, repeats=200)
+    print(
+        f"Intervention at 3,000 × 1,000, over {len(model.tree_.descendants(root))} descendants: {1000 * seconds:.2f} ms"
+    )
+
+
+def agreement(device):
+    (reference, features, labels), (model, _, _) = large_model(300, 20, 2000, "cpu"), large_model(300, 20, 2000, device)
+    X = reference.transform(features)
+    exact, head = hc.fit_head(X.astype(float), labels, 1e-3), hc.fit_head(X, labels, 1e-3, device=device)
+    print(f"Solver: objective {head.objective:.6f}, float64 on the CPU {exact.objective:.6f}")
+    assert abs(head.objective / exact.objective - 1) < 1e-4
+    with tempfile.TemporaryDirectory() as folder:
+        moved = hc.load(reference.save(Path(folder) / "m.safetensors"), backbone=reference.backbone_, device=device)
+    fixes = [each.intervene(features[:100], {"concept 0": 0}).proba for each in (reference, moved)]
+    print(f"Interventions differ by {np.abs(fixes[0] - fixes[1]).max():.1e}")
+    assert np.allclose(*fixes, atol=1e-3)
+    accuracies = [each.score(features, labels) for each in (reference, model)]
+    print(f"Lift: accuracy {accuracies[1]:.3f}, on the CPU {accuracies[0]:.3f}")
+    assert abs(accuracies[0] - accuracies[1]) < 0.02
+
+
+def embedding(device):
+    train, test = hc.load_images("sample").split()
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder) / f"{row}.jpg" for row in range(96)]
+        for row, path in enumerate(paths):
+            train[row].resize((500, 375)).save(path, quality=90)
+        for precision in ("float32", "bfloat16", "int8") if device == "cpu" else ("float32", "float16"):
+            backbone = hc.load_backbone(precision=precision, device=device)
+            encoder = backbone.image_encoder
+            prepared = [encoder.prepare(image) for image in hc.load_images(paths)]
+
+            def forward(encoder=encoder, prepared=prepared):
+                with torch.no_grad():
+                    for start in range(0, len(prepared), encoder.batch_size):
+                        encoder.forward(prepared[start : start + encoder.batch_size])
+
+            def whole(backbone=backbone):
+                with patch.dict(os.environ, HYPCBM_CACHE=tempfile.mkdtemp(dir=folder)):
+                    backbone.features(paths)
+
+            bare, ours = medians(forward, whole, repeats=3)
+            accuracy = hc.HypCBM("sample", backbone).fit(train).score(test)
+            print(
+                f"Embedding, {precision}: {len(paths) / ours:.1f} images/s, {bare / ours:.0%} of the bare rate; "
+                f"sample accuracy {accuracy:.1%}",
+                flush=True,
+            )
+
+
+def start(device):
+    for arguments in (["-c", "import hypcbm_nb"], ["-m", "hypcbm_nb", "--help"]):
+        (seconds,) = medians(lambda a=arguments: subprocess.run([sys.executable, *a], check=True, capture_output=True))
+        print(f"python {' '.join(arguments)}: {seconds:.3f} s")
+
+
+if __name__ == "__main__":
+    benchmarks = {function.__name__: function for function in (activation, intervention, agreement, embedding, start)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", nargs="+", default=list(benchmarks), choices=benchmarks)
+    options = parser.parse_args()
+    print(torch.cuda.get_device_name() if options.device == "cuda" else f"{torch.get_num_threads()} CPU threads")
+    for name in options.only:
+        benchmarks[name](options.device)

@@ -1,0 +1,126 @@
+"""Real JupyterLab and real Chromium, for the browser tests, the benchmark and the screenshots."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+
+import nbformat
+from playwright.sync_api import sync_playwright
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for_server(address, process):
+    for _ in range(600):
+        assert process.poll() is None, "the server stopped"
+        try:
+            return urllib.request.urlopen(address, timeout=5).close()
+        except urllib.error.HTTPError:
+            return None
+        except OSError:
+            time.sleep(0.1)
+    raise TimeoutError(address)
+
+
+@contextlib.contextmanager
+def browser_page(width=1280, height=1100):
+    """A page that cannot reach other hosts. `page.faults` collects attempts, console errors and dialogs."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.set_default_timeout(60_000)
+        page.faults = faults = []
+
+        def outside(url):
+            return url.startswith("http") and not url.startswith("http://127.0.0.1:")
+
+        page.route(outside, lambda route: (faults.append(route.request.url), route.abort()))
+        page.on(
+            "console", lambda message: message.type == "error" and faults.append(f"{message.text} {message.location}")
+        )
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("dialog", lambda dialog: dialog.type == "alert" and (faults.append("alert"), dialog.dismiss()))
+        yield page
+        browser.close()
+
+
+def command(page, name, **arguments):
+    page.evaluate("([name, args]) => { jupyterapp.commands.execute(name, args) }", [name, arguments])
+
+
+@contextlib.contextmanager
+def notebook_in_lab(page, folder, cells, run=True):
+    """Open a notebook of these cells in a JupyterLab of its own."""
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python", "language": "python"}}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=kernel),
+        folder / "explore.ipynb",
+    )
+    settings = {
+        "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+        "notebook-extension/tracker": {"windowingMode": "none"},
+    }
+    for name, values in settings.items():
+        file = folder / f"settings/@jupyterlab/{name}.jupyterlab-settings"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(values))
+    port, token = free_port(), secrets.token_hex(8)
+    environment = {
+        "JUPYTER_TOKEN": token,
+        "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
+        "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
+    }
+    options = [
+        "--no-browser",
+        "--allow-root",
+        "--expose-app-in-browser",
+        "--ip=127.0.0.1",
+        f"--port={port}",
+        "--LabApp.extension_manager=readonly",
+    ]
+    with (folder / "lab.log").open("w") as log:
+        server = subprocess.Popen(
+            [sys.executable, "-m", "jupyterlab", *options], cwd=folder, env=os.environ | environment, stderr=log
+        )
+    try:
+        wait_for_server(f"http://127.0.0.1:{port}/api", server)
+        page.goto(f"http://127.0.0.1:{port}/lab/tree/explore.ipynb?token={token}")
+        page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+        )
+        page.evaluate("jupyterapp.shell.collapseLeft()")
+        if run:
+            command(page, "notebook:run-all-cells")
+        yield
+    finally:
+        page.goto("about:blank")
+        server.terminate()
+        server.wait()
+
+
+def drawn(page):
+    """The nodes, labels and marks of the disk's last frame."""
+    page.wait_for_function("document.querySelector('.hc-disk canvas')?.drawn?.nodes.length", timeout=300_000)
+    return page.evaluate("document.querySelector('.hc-disk canvas').drawn")
+
+
+def position(page, name):
+    """Where a concept is on the page."""
+    canvas = page.locator(".hc-disk canvas")
+    canvas.scroll_into_view_if_needed()
+    at, box = next(node["at"] for node in drawn(page)["nodes"] if node["name"] == name), canvas.bounding_box()
+    return box["x"] + at[0], box["y"] + at[1]

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ..concepts.bank import ConceptBank
-from ..concepts.senses import concept_senses, wordnet_pairs
+from ..concepts.senses import concept_senses
 from ..concepts.wordnet import PICTURED_TOPICS, bare, wordnet
 
 # %% ../../nbs/api/backbones/order.ipynb #b51186fc
@@ -69,9 +69,20 @@ def concept_order(
             below[place[child], place[parent]] = True
     placed = {name for edge in bank.edges for name in edge}
     if loose := {name for name in names if name not in placed and bank[name].kind != "class name"}:
-        for child, parent in wordnet_pairs(names):
-            below[place[child], place[parent]] |= child in loose and child not in held_out
-        unknown = [name for name in names if name in loose and (name in held_out or not wordnet().senses(name))]
+        net, senses = wordnet(), concept_senses(names)
+        hidden = {senses[name] for name in held_out if name in senses}
+        heads = {name: head for name in loose - set(senses) if (head := net.head_noun(name))}
+        head_senses = concept_senses(sorted(set(heads.values())))
+        # "a yellow flower" is a flower, and all that a flower is.
+        above = {
+            name: {sense, *net.ancestors(sense)}
+            for name, head in heads.items()
+            if (sense := head_senses[head]) not in hidden
+        }
+        above |= {name: set(net.ancestors(senses[name])) for name in loose & set(senses) if name not in held_out}
+        for name, nodes in above.items():
+            below[place[name], [place[parent] for parent, sense in senses.items() if sense in nodes]] = True
+        unknown = [name for name in names if name in loose and name not in above]
         if unknown and encode is not None:
             below[[place[name] for name in unknown]] = _borrowed_parents(names, unknown, encode, held_out)
     reach = torch.from_numpy(

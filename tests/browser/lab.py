@@ -53,7 +53,7 @@ def browser_page(width=1280, height=1100):
             "console", lambda message: message.type == "error" and faults.append(f"{message.text} {message.location}")
         )
         page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("dialog", lambda dialog: dialog.type == "alert" and (faults.append("alert"), dialog.dismiss()))
+        page.on("dialog", lambda dialog: (dialog.type == "alert" and faults.append("alert"), dialog.accept()))
         yield page
         browser.close()
 
@@ -107,7 +107,7 @@ def notebook_in_lab(page, folder, cells, run=True):
             command(page, "notebook:run-all-cells")
         yield
     finally:
-        page.goto("about:blank")
+        page.close()
         server.terminate()
         server.wait()
 

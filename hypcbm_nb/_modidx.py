@@ -361,6 +361,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                               'hypcbm_nb/concepts/bank.py')},
             'hypcbm_nb.concepts.files': { 'hypcbm_nb.concepts.files._heading': ( 'api/concepts/files.html#_heading',
                                                                                  'hypcbm_nb/concepts/files.py'),
+                                          'hypcbm_nb.concepts.files._names_in': ( 'api/concepts/files.html#_names_in',
+                                                                                  'hypcbm_nb/concepts/files.py'),
                                           'hypcbm_nb.concepts.files._own_format': ( 'api/concepts/files.html#_own_format',
                                                                                     'hypcbm_nb/concepts/files.py'),
                                           'hypcbm_nb.concepts.files._phrases': ( 'api/concepts/files.html#_phrases',

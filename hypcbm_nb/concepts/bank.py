@@ -207,4 +207,7 @@ class ConceptBank:
         """Write .json (everything), or .csv, .tsv or .xlsx (everything but `source`)."""
         if Path(path).suffix.lower() == ".json":
             return write_atomically(path, json.dumps(self.to_dict(), indent=1, ensure_ascii=False).encode())
-        return write_table(self.to_frame(), path)
+        table = self.to_frame()
+        # A reader takes ; and | in these columns for separators.
+        table[["class", "parent"]] = table[["class", "parent"]].replace(r"([\\;|])", r"\\\1", regex=True)
+        return write_table(table, path)

@@ -12,14 +12,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .bank import BANK_FORMAT, BANK_VERSION, Concept, ConceptBank
-
 from .._errors import listing, warn
 from .._files import bundled
 from .._limits import MAX_CONCEPTS, check_limit
 from .._names import tidy
 from .._tables import TABLE_SUFFIXES, read_table
 from .._text import LIST_MARKER, parse_json, read_text, without_list_marks
+from .bank import BANK_FORMAT, BANK_VERSION, Concept, ConceptBank
 
 # %% ../../nbs/api/concepts/files.ipynb #a6f22e74
 _BUNDLED = {"sample": "assets/sample-concepts.json", "sample-parts": "assets/sample-parts.json"}
@@ -105,6 +104,12 @@ def bank_from_text(text: str) -> ConceptBank:
     )
 
 # %% ../../nbs/api/concepts/files.ipynb #5e61148b
+def _names_in(cell: str) -> tuple[str, ...]:
+    """The names between semicolons or bars. A backslash keeps one inside a name."""
+    names = (re.sub(r"\\([\\;|])", r"\1", name).strip() for name in re.findall(r"(?:\\[\\;|]|[^;|])+", cell))
+    return tuple(filter(None, names))
+
+
 def _table_concepts(file: Path) -> Iterator[Concept]:
     try:
         table = read_table(file, "concept table", _COLUMNS, ["concept"])
@@ -116,7 +121,7 @@ def _table_concepts(file: Path) -> Iterator[Concept]:
     for line, name, classes, parents, kind in zip(table.index, *cells, strict=True):
         if not name:
             raise ValueError(f"Line {line} of '{file}' has no concept. Fill it in, or delete the line.")
-        labels, above = (tuple(filter(None, map(str.strip, re.split("[;|]", cell)))) for cell in (classes, parents))
+        labels, above = _names_in(classes), _names_in(parents)
         # A parent that is listed whole keeps its semicolon.
         above = (parents,) if len(above) > 1 and (table["concept"] == parents).any() else above
         yield Concept(name, labels, above, kind.lower())

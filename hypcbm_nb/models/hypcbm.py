@@ -156,6 +156,8 @@ class HypCBM(BudgetedModel):
         own = float((ratios < (self.backbone_.eta or 0)).float().mean())
         base = own if 0.01 <= own <= 0.6 else max(0.04, 1 / len(self.classes_))
         shares = {min(0.9, base * factor) for factor in (1, 1.4, 1.9, 2.6, 4)}
+        # Among few classes, a concept must be able to cover a whole class.
+        shares |= {share for share in (1 / len(self.classes_), 1.5 / len(self.classes_)) if share > max(shares)}
         return sorted({max(1e-3, round(float(ratios[int(share * len(ratios))]), 3)) for share in shares})
 
     def _sweep(self, base: Backbone, examples: Examples) -> float:

@@ -27,10 +27,10 @@ GLMNET = """
 suppressMessages(library(glmnet)); a <- commandArgs(TRUE); setwd(a[1])
 y <- scan("y.txt", quiet=TRUE); lams <- scan("lams.txt", quiet=TRUE)
 x <- Matrix::readMM("x.mtx"); x <- as(x, "CsparseMatrix")
-seconds <- system.time(fit <- glmnet(x, factor(y), "multinomial", alpha=0.99, lambda=lams, standardize=FALSE))[["elapsed"]]
+took <- system.time(fit <- glmnet(x, factor(y), "multinomial", alpha=0.99, lambda=lams, standardize=FALSE))
 last <- length(fit$lambda)
 write.table(t(sapply(fit$beta, function(b) b[, last])), "weight.txt", row.names=FALSE, col.names=FALSE)
-cat(fit$a0[, last], file="bias.txt"); cat(seconds, fit$lambda[last], file="done.txt")
+cat(fit$a0[, last], file="bias.txt"); cat(took[["elapsed"]], fit$lambda[last], file="done.txt")
 """
 
 

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+# Outside commands such as nbdev's find their tools through PATH.
+RUN := PATH="$(CURDIR)/.venv/bin:$$PATH"
+
+.PHONY: demo lab test check docs
+
+demo: .venv/installed
+	$(RUN) hypcbm demo
+
+lab: .venv/installed
+	mkdir -p hypcbm-demo
+	test -f hypcbm-demo/explore.ipynb || cp nbs/tutorials/01_five_minutes.ipynb hypcbm-demo/explore.ipynb
+	$(RUN) jupyter lab hypcbm-demo/explore.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
+
+test: .venv/installed-dev
+	$(RUN) pytest
+
+check: .venv/installed-dev
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) python scripts/check_notebooks.py
+	$(RUN) nbdev-test --n-workers 0
+
+docs: .venv/installed-dev
+	$(RUN) python scripts/build_docs.py
+
+.venv/installed: settings.ini
+	$(PYTHON) -m venv .venv
+	$(RUN) pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: settings.ini
+	$(PYTHON) -m venv .venv
+	$(RUN) pip install --quiet --editable ".[dev,corruptions]"
+	touch .venv/installed $@

@@ -1,0 +1,81 @@
+import io
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import toys
+from click.testing import CliRunner
+
+import hypcbm_nb as hc
+from hypcbm_nb.backbones.embedding import embed_images
+from hypcbm_nb.cli import main
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+def test_fit_predict_report_and_evaluate(tiny_vit, train, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    toys.write_folder(tmp_path / "photos", train).joinpath("cat/000 =bad.png").write_text("no")
+    options = ["--backbone", tiny_vit, "--concepts", toys.bank().save("bank.xlsx")]
+    fit = run("fit", "photos", *options, "-o", "m.safetensors")
+    assert fit.exit_code == 0 and "Accuracy on 24 held-out" in fit.stdout and "Skipped 1 files" in fit.stderr
+    assert "=bad.png" in run("predict", "m.safetensors", "photos").stderr
+    table = pd.read_csv(io.StringIO(run("predict", "m.safetensors", "photos", "--skip-unreadable", "--explain").stdout))
+    good = table.dropna(subset="label")
+    assert len(table) == 121 and good.label.tolist() == hc.load("m.safetensors").predict(good.image).tolist()
+    assert run("explore", "m.safetensors", "photos", "--report", "r.html").exit_code == 0
+    assert "whiskers" in (tmp_path / "r.html").read_text()
+    assert "linear_probe" in run("evaluate", "photos", "anec", *options, "--budgets", "1,2").stdout
+    assert len(pd.read_csv("hypcbm-results/anec.csv")) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fit", "nowhere"], "does not exist"),
+        (["fit", "sample", "--backbone", "dino"], "Unknown backbone"),
+        (["predict", __file__, "a.png"], "not a model file"),
+        (["evaluate", "sample", "anek"], "nearest names are 'anec'"),
+    ],
+)
+def test_an_error_is_one_line_unless_a_traceback_is_asked_for(arguments, message):
+    result = run(*arguments)
+    assert result.exit_code == 1 and message in result.stderr and len(result.stderr.splitlines()) == 1
+    assert isinstance(run(*arguments, "--traceback").exception, ValueError | OSError)
+
+
+def test_importing_and_help_do_not_load_torch():
+    script = (
+        "import sys, hypcbm_nb.cli as c; c.main(['--help'], standalone_mode=False); sys.exit('torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_two_ranks_fill_one_cache_and_resume_after_a_kill(tiny_vit, tmp_path, empty_cache):
+    folder = toys.write_folder(tmp_path / "photos", toys.images(300))
+    # Rank 1 dies right after its first shard is stored.
+    (tmp_path / "mortal.py").write_text(
+        "import os\nfrom hypcbm_nb.backbones.cache import EmbeddingCache as Cache\nfrom hypcbm_nb.cli import main\n"
+        "put = Cache.put\nif os.environ['RANK'] == '1':\n"
+        f"    Cache.put = lambda *arguments: (put(*arguments), os.kill(os.getpid(), {int(signal.SIGKILL)}))\nmain()"
+    )
+
+    def torchrun(*program):
+        launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+        launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", *program]
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+        return subprocess.run([*launch, "embed", folder, "--backbone", tiny_vit], env=environment, capture_output=True)
+
+    assert torchrun(tmp_path / "mortal.py").returncode != 0 and 256 <= hc.cache_info().vectors.sum() < 1200
+    assert b"1200 images are embedded" in torchrun("-m", "hypcbm_nb").stdout
+    assert hc.cache_info().vectors.sum() == 1200
+    encoder, data = hc.load_backbone(tiny_vit, text=toys.Hashed()).image_encoder, hc.load_images(folder)
+    alone, encoder.forward = encoder.encode(list(data)).cpu(), None
+    assert np.allclose(embed_images(encoder, data.refs), alone, atol=1e-4)
+    assert "1200" in run("cache").stdout and "of 1 encoders" in run("cache", "--clear").stdout

@@ -1,0 +1,54 @@
+import json
+
+import pandas as pd
+import pytest
+import toys
+
+import hypcbm_nb as hc
+from hypcbm_nb.backbones.cone_fitting import ConeRecipe
+from hypcbm_nb.backbones.lift import Lift
+from hypcbm_nb.evaluate import suite
+
+FAMILIES = {"animal": "canine feline rodent primate bird", "vehicle": "truck bicycle boat aircraft wagon"}
+KINDS = {f"class {kind}": (family, kind) for family, kinds in FAMILIES.items() for kind in kinds.split()}
+
+
+@pytest.fixture(autouse=True)
+def _short_lift(monkeypatch):
+    monkeypatch.setattr(Lift, "recipe", ConeRecipe(steps=60))
+
+
+@pytest.fixture(scope="module")
+def study(tiny_vit):
+    train, test = (toys.images(10, seed, 40 + 40 * seed, list(KINDS)) for seed in (0, 1))
+    parts = hc.load_concepts({label: {"kind": [*names, f"{label}!"]} for label, names in KINDS.items()})
+    backbone, other = hc.load_backbone(tiny_vit, text=toys.Hashed()), toys.backbone()
+    bank = hc.load_concepts(KINDS)
+    return suite.Study(train, test, bank, backbone, parts, [other], 2, (1, 2), (0, 1), 4, (1,), scorer="random")
+
+
+@pytest.mark.parametrize("name", suite.EXPERIMENTS)
+def test_an_experiment_is_written_drawn_and_resumed(name, study, tmp_path, monkeypatch):
+    chart = getattr(hc.plots, suite.EXPERIMENTS[name][1])
+    table = suite.run_experiment(name, study, tmp_path, lambda frame: chart(frame).to_json())
+    assert len(pd.read_csv(tmp_path / f"{name}.csv")) == len(table) > 0
+    assert json.loads((tmp_path / f"{name}.html").read_text())["data"]
+    assert "accuracy" not in table or table.accuracy.max() > 0.3
+    settings = json.loads((tmp_path / f"{name}.json").read_text())["settings"]
+    assert settings["seeds"] == [0, 1] and "torch" in settings["versions"]
+    monkeypatch.setitem(suite.EXPERIMENTS, name, (lambda study: pd.DataFrame({"rerun": [1]}), "table"))
+    pd.testing.assert_frame_equal(suite.run_experiment(name, study, tmp_path), table, check_dtype=False)
+    monkeypatch.setattr(study, "test", study.test[1:])
+    assert "rerun" in suite.run_experiment(name, study, tmp_path)
+
+
+def test_the_interval_is_students(train, test):
+    control = hc.baselines.RandomConcepts(toys.bank(), toys.backbone(), budget=1, budgets=())
+    row = hc.evaluate.compare(train, test, methods={"random": control}, seeds=(0, 1)).iloc[0]
+    first, second = (control.set_params(random_state=seed).fit(train).score(test) for seed in (0, 1))
+    assert first != second and row.high - row.accuracy == pytest.approx(12.706 * abs(first - second) / 2, rel=1e-3)
+
+
+def test_charts_keep_names_as_text():
+    frame = pd.DataFrame({"method": "<b>x</b>", "removed": [0, 1], "accuracy": [1, 0]})
+    assert hc.plots.removal(frame).data[0].name == "&lt;b&gt;x&lt;/b&gt;"

@@ -1,0 +1,86 @@
+import http.server
+import json
+import threading
+import time
+
+import pytest
+
+import hypcbm_nb as hc
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+CHATTY = "Sure! Here are some:\n\n1. **Long tail**: helps with balance\n2. soft fur (usually)\n\nHope this helps!"
+
+
+@pytest.fixture
+def server():
+    """A chat server on loopback. `answer(prompt)` returns a reply, or an HTTP status."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+            self.server.requests.append((self.path, self.headers["Authorization"], prompt))
+            answer = self.server.answer(prompt)
+            self.send_response(answer if isinstance(answer, int) else 200)
+            self.send_header("Retry-After", "0")
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [{"message": {"content": answer}}]}).encode())
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        running.requests, running.answer = [], lambda prompt: CHATTY
+        running.llm = hc.ChatEndpoint(f"http://127.0.0.1:{running.server_port}/v1", "toy", retries=1)
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        yield running
+        running.shutdown()
+
+
+def test_chatty_replies_are_cleaned_and_the_key_is_not_saved(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("HYPCBM_API_KEY", "sk-secret")
+    bank = hc.generate_concepts(["cat"], server.llm)
+    assert bank.names == ["Long tail", "soft fur"] and bank.source == "model-labelled by toy"
+    assert server.requests[0][:2] == ("/v1/chat/completions", "Bearer sk-secret")
+    bank.save(tmp_path / "bank.json")
+    assert not any(b"sk-secret" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+
+
+def test_a_rate_limit_and_an_empty_reply_are_retried(server):
+    answers = iter([429, "", "- a", 503])
+    server.answer = lambda prompt: next(answers, "- whiskers")
+    assert hc.generate_concepts(["cat"], server.llm).names == ["whiskers"]
+
+
+@pytest.mark.parametrize("failure", [lambda: 429, lambda: time.sleep(1.2) or ""], ids=["rate limit", "time-out"])
+def test_an_outage_loses_no_finished_class(server, failure):
+    server.answer, server.llm.timeout = lambda prompt: failure() if "dog" in prompt else CHATTY, 1
+    with pytest.warns(hc.HypCBMWarning, match="No concepts for 'dog'. No reply"):
+        assert hc.generate_concepts(["cat", "dog"], server.llm).classes == ["cat"]
+    server.answer, server.requests = lambda prompt: CHATTY, []
+    assert hc.generate_concepts(["cat", "dog"], server.llm).classes == ["cat", "dog"]
+    assert all("dog" in prompt for _, _, prompt in server.requests)
+
+
+def test_a_refused_key_is_named(server):
+    server.answer = lambda prompt: 401
+    with pytest.raises(ValueError, match="HYPCBM_API_KEY"):
+        hc.generate_concepts(["cat"], server.llm)
+
+
+def test_parts_and_the_count_of_distinct_ones(server):
+    server.answer = lambda prompt: "- tail\n- tails\n- ear" if "visible parts" in prompt else "- long\n- thin\n- red"
+    bank = hc.generate_concepts(["cat"], server.llm, parts=True, p=1, q=2)
+    assert bank.names == ["tail: long", "tail: thin"]
+    sweep = hc.evaluate.generation_sweep(["cat"], server.llm, ps=[3], qs=[2])
+    assert sweep.iloc[0].tolist() == [3, 2, 2, 2, 6]
+
+
+def test_a_prompt_to_paste_and_its_reply():
+    assert '["sea lion", "cat"]' in hc.concept_prompt(["sea lion", "cat"])
+    as_json = 'Here you go:\n```json\n{"sea lion": ["flippers"], "cat": ["fur"]}\n```\nAnything else?'
+    as_lists = "**sea lion**\n- flippers\n\n### cat\n1. fur"
+    expected = hc.load_concepts({"sea lion": ["flippers"], "cat": ["fur"]})
+    assert hc.concepts_from_reply(as_json) == hc.concepts_from_reply(as_lists) == expected
+
+
+def test_a_real_small_model():
+    llm = hc.LocalLanguageModel("HuggingFaceTB/SmolLM2-135M-Instruct", max_new_tokens=48)
+    bank = hc.generate_concepts(["dog"], llm)
+    assert len(bank) >= 2 and bank.classes == ["dog"] and all(len(name) <= 40 for name in bank.names)

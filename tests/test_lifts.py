@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+import toys
+
+import hypcbm_nb as hc
+from hypcbm_nb.backbones.order import concept_order
+
+
+def test_the_label_free_lift_ignores_labels_and_links(train):
+    def points(bank, labels):
+        model = hc.HypCBM(bank, toys.backbone(aligned=True), budgets=(), eta=2.0).fit(train, labels)
+        assert model.explain(train[0]).note == ""
+        return torch.cat([model.backbone_.encode_images(train), model.backbone_.encode_text([*bank.names, "new"])])
+
+    permuted = np.random.default_rng(0).permutation(train.labels)
+    assert torch.equal(points(toys.bank(), train.labels), points(toys.bank().shuffled(), permuted))
+
+
+def test_a_lift_puts_parents_nearer_the_origin_and_images_in_their_cones(model, train):
+    norms = dict(zip(model.concepts_, model.backbone_.encode_text(model.concepts_).norm(dim=1), strict=True))
+    assert all(norms[parent] < norms[child] for parent, child in toys.bank().edges)
+    linked = model.bank_.links(toys.CLASSES).T[np.searchsorted(toys.CLASSES, train.labels)]
+    active = model.transform(train) > 0
+    assert active[linked].mean() > 0.9 and active[~linked].mean() < 0.25
+
+
+def test_a_lift_encodes_only_once_fitted_and_is_not_changed_by_a_fit(train):
+    backbone = toys.backbone()
+    hc.HypCBM(toys.bank(), backbone, eta=2.0).fit(train)
+    with pytest.raises(ValueError, match="learns its space during fit"):
+        backbone.encode_text(["fur"])
+    with pytest.raises(ValueError, match="needs an aligned pair"):
+        toys.backbone(lift="label-free")
+
+
+def test_held_out_parents_do_not_reach_the_order():
+    bank = hc.ConceptBank(["animal", "a mammal", "dogs", "vehicle"])
+    assert concept_order(bank, None)[2].tolist() == [True, True, False, False]
+    assert not concept_order(bank, None, held_out={"dogs"})[2].any()
+
+
+def test_a_flat_list_gets_links_with_a_notice(train):
+    with pytest.warns(hc.HypCBMWarning, match="links were inferred"):
+        model = hc.HypCBM(toys.bank().names, toys.backbone(), eta=2.0).fit(train)
+    assert {"cat", "dog"} <= set(model.bank_["animal"].classes)
+
+
+def test_precomputed_features_equal_the_encoders(model, train, test):
+    backbone = hc.load_backbone("precomputed", text=toys.Hashed())
+    seen, unseen = (toys.Pixels().encode(list(part)) for part in (train, test))
+    twin = hc.HypCBM(toys.bank(), backbone, budget=3, budgets=(1, 2)).fit(seen, train.labels)
+    assert np.allclose(twin.predict_proba(unseen), model.predict_proba(test))
+    with pytest.raises(ValueError, match="no image encoder"):
+        twin.predict(test)

@@ -1,0 +1,61 @@
+"""The bundled sample through pretrained encoders."""
+
+import numpy as np
+import pytest
+import timm
+import torch
+import toys
+from click.testing import CliRunner
+
+import hypcbm_nb as hc
+from hypcbm_nb.cli import main
+
+pytestmark = pytest.mark.real
+
+
+def test_the_demo_and_its_model(tmp_path, sample):
+    result = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)], catch_exceptions=False)
+    for words in ("budget 5", "budget 20", "linear probe", "learned from class labels", "silences its branch"):
+        assert words in result.stdout
+    model, test = hc.load(tmp_path / "sample.safetensors"), sample[1]
+    assert model.score(test) > 0.92 and (tmp_path / "report.html").stat().st_size > 100_000
+
+    def branch(root):
+        given = model.tree_.extended().use("given")
+        return np.isin(model.concepts_, [root, *given.descendants(root)])
+
+    fix = model.intervene(test, {"animal": 0})
+    assert fix.activations_before[:, branch("animal")].any() and not fix.activations[:, branch("animal")].any()
+    assert np.array_equal(fix.activations[:, branch("vehicle")], fix.activations_before[:, branch("vehicle")])
+    animals, active = ~np.isin(test.labels, ["airplane", "automobile", "ship", "truck"]), fix.activations_before > 0
+    assert (active[:, model.concepts_.index("animal")] == animals).mean() > 0.85
+
+
+def test_a_folder_and_nothing_else(tmp_path, sample):
+    train, test = sample
+    model = hc.HypCBM().fit(hc.load_images(toys.write_folder(tmp_path, train)))
+    assert model.score(test) >= 0.9 * hc.baselines.LinearProbe().fit(train).score(test)
+
+
+def test_supcbm_is_near_the_probe(sample):
+    train, test = sample
+    model = hc.SupCBM("sample-parts", scorer=hc.load_backbone("bridge-resnet50", resolution=96)).fit(train)
+    assert model.score(test) >= hc.baselines.LinearProbe().fit(train).score(test) - 0.03
+
+
+def test_the_label_free_lift_over_the_bridge_is_grounded(sample):
+    model = hc.HypCBM("sample", hc.load_backbone("bridge-resnet50", resolution=96), budgets=()).fit(sample[0])
+    assert model.note == "" and hc.evaluate.grounding(model, *sample).auroc.mean() > 0.7
+
+
+def test_a_timm_encoder_matches_timm(sample):
+    peer, image = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True, num_classes=0).eval(), sample[1][0]
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(peer) | {"crop_pct": 1.0})
+    ours = hc.load_backbone("timm/resnet18.a1_in1k", device="cpu").image_encoder.encode([image])
+    assert torch.allclose(ours, peer(transform(image)[None]), atol=1e-4)
+
+
+def test_cub_species_without_real_concepts_are_named(shared):
+    classes = hc.load_images(shared / "cub100", verify=False).classes
+    with pytest.warns(hc.HypCBMWarning, match="no real concepts.*Albatross"):
+        assert hc.generate_concepts(classes).links(classes).any(0).all()

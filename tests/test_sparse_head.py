@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.special
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+import hypcbm_nb as hc
+from hypcbm_nb.sparse import solver
+
+
+def problem(rows=400, columns=30, classes=5, shift=0.6, seed=0):
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % classes
+    return (0.6 * rng.normal(size=(classes, columns))[y] + rng.normal(size=(rows, columns)) - shift).clip(0), y
+
+
+def objective(X, y, weight, bias, lam, shares=None):
+    weight, bias = np.asarray(weight, float), np.asarray(bias, float)
+    losses = -scipy.special.log_softmax(X @ weight.T + bias, 1)[np.arange(len(y)), y]
+    return np.average(losses, weights=shares) + lam * (0.99 * np.abs(weight).sum() + 0.005 * (weight**2).sum())
+
+
+def kkt(X, y, head):
+    """The optimality residual, from the definition."""
+    weight = head.weight.double().numpy()
+    errors = scipy.special.softmax(X @ weight.T + head.bias.double().numpy(), 1) - np.eye(len(weight))[y]
+    slope = errors.T @ X / len(y) + 0.01 * head.lam * weight
+    gaps = np.where(weight != 0, np.abs(slope + 0.99 * head.lam * np.sign(weight)), np.abs(slope) - 0.99 * head.lam)
+    return max(gaps.max(), np.abs(errors.mean(0)).max()) / head.lam
+
+
+@pytest.mark.parametrize("lam", [3e-2, 2e-3])
+@pytest.mark.parametrize("shift", [0.6, -1.0], ids=["sparse", "dense"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_objective_matches_converged_saga(lam, shift, dtype):
+    X, y = problem(shift=shift)
+    peer = LogisticRegression(solver="saga", l1_ratio=0.99, C=1 / (lam * len(y)), tol=1e-7, max_iter=20_000).fit(X, y)
+    head = hc.fit_head(X.astype(dtype), y, lam)
+    ours = objective(X, y, head.weight, head.bias, lam)
+    assert ours == pytest.approx(objective(X, y, peer.coef_, peer.intercept_, lam), rel=1e-4)
+    assert head.converged and head.objective == pytest.approx(ours, rel=1e-5)
+    assert head.kkt == pytest.approx(kkt(X, y, head), abs=2e-4)
+
+
+def hard_problems():
+    X, y = problem()
+    rare = (y == 0) | (np.arange(len(y)) == 1)
+    many, labels = problem(2020, classes=2)
+    imbalanced = (labels == 0) | (np.arange(2020) < 20)
+    return {
+        "duplicate columns": (np.hstack([X, X, X[:, :5]]), y),
+        "dead and constant columns": (np.hstack([X, 0 * X[:, :3], 0 * X[:, :3] + 2]), y),
+        "separable": (np.hstack([X, np.eye(5)[y]]), y),
+        "two classes": problem(classes=2),
+        "a class of one": (X[rare | (y == 2)], y[rare | (y == 2)]),
+        "100 to 1": (many[imbalanced], labels[imbalanced]),
+        "more columns than rows": problem(20, 200),
+        "uneven scales": (X * np.logspace(-2, 1, 30), y),
+    }
+
+
+@pytest.mark.parametrize("name", hard_problems())
+@pytest.mark.parametrize("offset", [0, 0.1], ids=["sparse", "dense"])
+def test_hard_problems_converge(name, offset):
+    X, y = hard_problems()[name]
+    X = (X + offset).astype(np.float32)
+    assert kkt(X, y, hc.fit_head(X, y, 1e-3)) < 2e-3
+    for budget, head in hc.fit_path(X, y, (1, 3)).items():
+        assert head.converged and head.budget <= budget and kkt(X, y, head) < 2e-2
+
+
+def test_budgets_are_met_and_used():
+    X, y = problem(1500, 80, 20)
+    for budget, head in hc.fit_path(scipy.sparse.csr_matrix(X), y, (20, 2.5, 10)).items():
+        assert 0.95 * budget <= head.budget <= budget and kkt(X, y, head) < 1.1e-2
+
+
+def test_sample_and_class_weights_act_as_repeated_rows():
+    X, y = problem()
+    repeats = np.random.default_rng(0).integers(0, 4, len(y))
+    for options, counts in (({"sample_weight": repeats}, repeats), ({"class_weight": {0: 3}}, 1 + 2 * (y == 0))):
+        weighted = hc.fit_head(X, y, 5e-3, tol=1e-6, **options)
+        repeated = hc.fit_head(X.repeat(counts, 0), y.repeat(counts), 5e-3, tol=1e-6)
+        assert torch.allclose(weighted.weight, repeated.weight, atol=1e-4)
+
+
+def test_a_warm_refit_without_a_column_equals_a_cold_fit():
+    X, y = problem()
+    first = hc.fit_head(X, y, 5e-3)
+    allowed = np.arange(30) != int(first.weight.abs().sum(0).argmax())
+    warm, cold = hc.fit_head(X, y, 5e-3, start=first, allowed=allowed[None]), hc.fit_head(X[:, allowed], y, 5e-3)
+    assert not warm.weight[:, ~allowed].any() and warm.objective == pytest.approx(cold.objective, rel=1e-5)
+
+
+def test_the_accelerators_inner_solver_reaches_the_same_optimum(monkeypatch):
+    X, y = problem(shift=-1)
+    expected = hc.fit_head(X, y, 2e-3)
+
+    def by_fista(hessian, slope, sizes, l1, l2, tolerance, weight):
+        tensors = map(torch.from_numpy, (hessian, slope, weight))
+        weight[:] = solver._lasso_by_fista(*tensors, solver.Penalty(l1 + l2, l1 / (l1 + l2))).numpy()
+
+    monkeypatch.setattr(solver.kernels, "coordinate_descent", by_fista)
+    assert hc.fit_head(X, y, 2e-3).objective == pytest.approx(expected.objective, rel=1e-5)
+
+
+def test_an_unfinished_fit_warns():
+    with pytest.warns(ConvergenceWarning, match="KKT residual"):
+        assert not hc.fit_head(*problem(), 1e-4, tol=1e-9, max_rounds=1).converged
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"X": np.full((400, 2), np.nan)}, "NaN"),
+        ({"y": np.zeros(400)}, "only one class"),
+        ({"y": np.arange(3)}, "one label per row"),
+        ({"lam": 0}, "lam must be positive"),
+        ({"sample_weight": -np.ones(400)}, "negative"),
+    ],
+)
+def test_bad_input_is_named(change, message):
+    X, y = problem()
+    with pytest.raises(ValueError, match=message):
+        hc.fit_head(**{"X": X, "y": y, "lam": 0.01} | change)

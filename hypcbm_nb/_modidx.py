@@ -843,6 +843,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                 'hypcbm_nb/models/classifier.py'),
                                              'hypcbm_nb.models.classifier.ConceptClassifier.__sklearn_is_fitted__': ( 'api/models/classifier.html#conceptclassifier.__sklearn_is_fitted__',
                                                                                                                       'hypcbm_nb/models/classifier.py'),
+                                             'hypcbm_nb.models.classifier.ConceptClassifier.__sklearn_tags__': ( 'api/models/classifier.html#conceptclassifier.__sklearn_tags__',
+                                                                                                                 'hypcbm_nb/models/classifier.py'),
                                              'hypcbm_nb.models.classifier.ConceptClassifier._bank_for': ( 'api/models/classifier.html#conceptclassifier._bank_for',
                                                                                                           'hypcbm_nb/models/classifier.py'),
                                              'hypcbm_nb.models.classifier.ConceptClassifier._bank_tree': ( 'api/models/classifier.html#conceptclassifier._bank_tree',

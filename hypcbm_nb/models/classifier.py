@@ -17,7 +17,7 @@ import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils import TransformerTags, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
@@ -206,6 +206,11 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
         for key, value in {"low": low, "high": high, "class_means": means}.items():
             known = self._state.get(key, value[:0]).cpu()
             self._state[key] = torch.cat([known, value[len(known) :]]).to(examples.features.device)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags(preserves_dtype=["float32"])
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_head")

@@ -34,7 +34,8 @@ DRAG = """async ([x, y]) => {
 }"""
 # From the release of the button until the disk, the gallery and the switches all show the concept.
 WATCH = """name => { window.repainted = new Promise(done => addEventListener('pointerup', async () => {
-  const canvas = document.querySelector('.hc-disk canvas'), start = performance.now(), old = canvas.drawn.marks.selected;
+  const canvas = document.querySelector('.hc-disk canvas'), start = performance.now();
+  const old = canvas.drawn.marks.selected;
   const shown = () => canvas.drawn.marks.selected !== old
     && document.querySelector(`[aria-label="${name} is present"]`)
     && [...document.querySelectorAll('h3')].some(heading => heading.textContent === name);

@@ -146,7 +146,7 @@ def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...],
             return str(getattr(hc.plots, chart)(table).to_html(include_plotlyjs=True))
 
         print(
-            f"\n{name}\n{run_experiment(name, study, out, draw).to_string(index=False, float_format='%.4g')}",
+            f"\n{name}\n{run_experiment(name, study, out, draw).to_string(index=False, float_format='{:.4g}'.format)}",
             flush=True,
         )
     print(f"\nTables, figures and settings are in {out}")

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -48,7 +49,10 @@ def as_features(images: Any) -> Tensor | None:
     """`images` as a tensor if it is a matrix of features, and otherwise `None`."""
     if isinstance(images, list) and images and isinstance(images[0], list | np.ndarray) and np.ndim(images[0]) == 1:
         images = np.asarray(images)
-    images = images.to_numpy() if hasattr(images, "to_numpy") else images
+    if scipy.sparse.issparse(images):
+        raise ValueError("Features in a sparse matrix are not supported. Convert them with toarray().")
+    if hasattr(images, "__array__") and not isinstance(images, Tensor) and not hasattr(images, "column_names"):
+        images = np.asarray(images)
     if isinstance(images, np.ndarray) and images.ndim == 2 and images.dtype.kind in "fiu":
         images = torch.tensor(np.ascontiguousarray(images))
     if not (isinstance(images, Tensor) and images.ndim == 2):

@@ -37,7 +37,8 @@ def _prior(phrase: str, as_class: bool) -> dict[int, float]:
 def _support(sense: int, others_below: Mapping[int, float], n_others: int) -> float:
     """How well a sense fits the list: by a broad kind that most names share, or a narrow one that a few do."""
     counts = [(max(0.0, others_below[node]), len(wordnet().ancestors(node))) for node in _lineage(sense)]
-    broad = max((count for count, _ in counts), default=0) / max(1, n_others)
+    # The extra count keeps a short list from deciding too much: beside a car and a truck, a cat is no bulldozer.
+    broad = max((count for count, _ in counts), default=0) / (n_others + 1)
     return 4 * broad**2 + 0.5 * math.log1p(max((count for count, depth in counts if depth >= 6), default=0))
 
 # %% ../../nbs/api/concepts/senses.ipynb #76131716

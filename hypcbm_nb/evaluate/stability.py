@@ -49,9 +49,10 @@ def _corrupted(data: ImageSet, name: str, severity: int, size: int | None, seed:
     refs, state = [], np.random.get_state()
     with warnings.catch_warnings(action="ignore"):
         for row, image in enumerate(data):
-            # Some corruptions draw from NumPy's global generator, whatever `seed` says.
+            # Two corruptions take a seed; the others draw from NumPy's global generator.
+            own_seed = {"seed": seed + row} if name in ("impulse_noise", "glass_blur") else {}
             np.random.seed(seed + row)
-            pixels = corrupt(np.array(_enlarged(image, size)), severity=severity, corruption_name=name, seed=seed + row)
+            pixels = corrupt(np.array(_enlarged(image, size)), severity=severity, corruption_name=name, **own_seed)
             refs.append(ImageRef.of(pixels, f"{name} {severity} [{row}]"))
     np.random.set_state(state)
     return ImageSet(refs, data.labels)

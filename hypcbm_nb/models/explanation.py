@@ -32,11 +32,11 @@ class Report:
 
     def __repr__(self) -> str:
         table = self._table()
-        rows = table.to_string(index=False, float_format="%.3f") if len(table) else ""
+        rows = table.to_string(index=False, float_format="{:.3f}".format) if len(table) else ""
         return "\n".join(filter(None, [self._headline(), rows, self.note]))
 
     def _repr_html_(self) -> str:
-        table = self._table().to_html(index=False, float_format="%.3f", border=0)
+        table = self._table().to_html(index=False, float_format="{:.3f}".format, border=0)
         return f"<p><b>{html.escape(self._headline())}</b></p>{table}<p><small>{html.escape(self.note)}</small></p>"
 
 # %% ../../nbs/api/models/explanation.ipynb #be40197a

@@ -9,8 +9,8 @@ from hypcbm_nb.backbones.cone_fitting import ConeRecipe
 from hypcbm_nb.backbones.lift import Lift
 from hypcbm_nb.evaluate import suite
 
-FAMILIES = {"animal": "canine feline rodent primate bird", "vehicle": "truck bicycle boat aircraft wagon"}
-KINDS = {f"class {kind}": (family, kind) for family, kinds in FAMILIES.items() for kind in kinds.split()}
+FAMILIES = {"animal": "canine feline rodent primate bird", "vehicle": "truck bicycle boat aircraft van"}
+KINDS = {f"{family} {kind}": (family, kind) for family, kinds in FAMILIES.items() for kind in kinds.split()}
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +20,7 @@ def _short_lift(monkeypatch):
 
 @pytest.fixture(scope="module")
 def study(tiny_vit):
-    train, test = (toys.images(10, seed, 40 + 40 * seed, list(KINDS)) for seed in (0, 1))
+    train, test = (toys.images(10, seed, 15 + 20 * seed, list(KINDS)) for seed in (0, 1))
     parts = hc.load_concepts({label: {"kind": [*names, f"{label}!"]} for label, names in KINDS.items()})
     backbone, other = hc.load_backbone(tiny_vit, text=toys.Hashed()), toys.backbone()
     bank = hc.load_concepts(KINDS)

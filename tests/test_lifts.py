@@ -9,7 +9,7 @@ from hypcbm_nb.backbones.order import concept_order
 
 def test_the_label_free_lift_ignores_labels_and_links(train):
     def points(bank, labels):
-        model = hc.HypCBM(bank, toys.backbone(aligned=True), budgets=(), eta=2.0).fit(train, labels)
+        model = hc.HypCBM(bank, toys.backbone(aligned=True), budgets=(), eta=1.9).fit(train, labels)
         assert model.explain(train[0]).note == ""
         return torch.cat([model.backbone_.encode_images(train), model.backbone_.encode_text([*bank.names, "new"])])
 
@@ -27,7 +27,7 @@ def test_a_lift_puts_parents_nearer_the_origin_and_images_in_their_cones(model, 
 
 def test_a_lift_encodes_only_once_fitted_and_is_not_changed_by_a_fit(train):
     backbone = toys.backbone()
-    hc.HypCBM(toys.bank(), backbone, eta=2.0).fit(train)
+    hc.HypCBM(toys.bank(), backbone, eta=1.9).fit(train)
     with pytest.raises(ValueError, match="learns its space during fit"):
         backbone.encode_text(["fur"])
     with pytest.raises(ValueError, match="needs an aligned pair"):
@@ -42,7 +42,7 @@ def test_held_out_parents_do_not_reach_the_order():
 
 def test_a_flat_list_gets_links_with_a_notice(train):
     with pytest.warns(hc.HypCBMWarning, match="links were inferred"):
-        model = hc.HypCBM(toys.bank().names, toys.backbone(), eta=2.0).fit(train)
+        model = hc.HypCBM(toys.bank().names, toys.backbone(), eta=1.9).fit(train)
     assert {"cat", "dog"} <= set(model.bank_["animal"].classes)
 
 

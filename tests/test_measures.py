@@ -49,7 +49,7 @@ def test_grounding_tells_true_links_from_shuffled_ones():
     codes = np.arange(600) % 30
     data = (links.T[codes] @ looks + rng.normal(size=(600, 40)), np.array(classes)[codes])
     true, shuffled = (
-        hc.evaluate.grounding(hc.HypCBM(each, toys.backbone(), eta=2.0, budgets=()), data, data, bank).auroc.mean()
+        hc.evaluate.grounding(hc.HypCBM(each, toys.backbone(), eta=1.9, budgets=()), data, data, bank).auroc.mean()
         for each in (bank, bank.shuffled())
     )
     assert true > 0.85 and shuffled < 0.7

@@ -62,7 +62,7 @@ class Checked(hc.HypCBM):
 
 
 @parametrize_with_checks(
-    [Checked(backbone=hc.load_backbone("precomputed", text=toys.Hashed()), budget=2, budgets=(), eta=2.0)],
+    [Checked(backbone=hc.load_backbone("precomputed", text=toys.Hashed()), budget=2, budgets=(), eta=1.9)],
     expected_failed_checks=exempt,
 )
 def test_scikit_learns_estimator_checks(estimator, check, monkeypatch):

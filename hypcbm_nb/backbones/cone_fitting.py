@@ -27,8 +27,8 @@ _AXIS = 0.5
 class ConeRecipe:
     """The settings of the fit. `eta` and `eta_text` are the strictness that the cones are trained for."""
 
-    eta: float = 1.6
-    eta_text: float = 1.3
+    eta: float = 1.9
+    eta_text: float = 2.0
     largest_norm: float = 0.36
     steps: int = 400
     rate: float = 0.03
@@ -36,8 +36,8 @@ class ConeRecipe:
     balance: float = 0.55
     tether: float = 0.5
     pair_weight: float = 0.3
-    parent_weight: float = 1.0
-    leeway: float = 0.0
+    parent_sharpness: float = 60.0
+    parent_weight: float = 4.0
 
 # %% ../../nbs/api/backbones/cone_fitting.ipynb #6c98648e
 def place_images(unit: Tensor) -> Tensor:
@@ -76,6 +76,10 @@ def fit_cones(
     positive_weight = ((1 - prevalence) / prevalence).clamp_min(1) ** recipe.balance
 
     is_parent = norms < recipe.largest_norm
+    # A parent that misses its own image contradicts its children, which is worse than taking in a stranger.
+    positive_weight *= torch.where(is_parent, recipe.parent_weight, 1)
+    # A broad concept averages many directions, so its margins are small.
+    sharpness = torch.where(is_parent, recipe.parent_sharpness, recipe.sharpness)
     importance = torch.where(is_parent, recipe.parent_weight, 1) / (prevalence * positive_weight)
 
     axis = torch.full((count, 1), 0.5, device=device, requires_grad=True)
@@ -96,10 +100,8 @@ def fit_cones(
                 - angle_from_projection(IMAGE_NORM * points[rows] @ unit.T, image_norm, norms, CURVATURE) / aperture
             )
             wanted = members(rows).float()
-            # A wide cone takes in everything once η is loosened a little, unless outsiders stay well clear of it.
-            margin = margin + recipe.leeway * is_parent * (1 - wanted)
             misses = binary_cross_entropy_with_logits(
-                recipe.sharpness * margin, wanted, pos_weight=positive_weight, reduction="none"
+                sharpness * margin, wanted, pos_weight=positive_weight, reduction="none"
             )
             # Each concept's loss is scaled by its prevalence, so that rare ones count as much as common ones.
             loss = misses.mean(0) @ importance + recipe.tether * shift.square().sum()

@@ -21,6 +21,7 @@ from .order import concept_order
 
 # %% ../../nbs/api/backbones/lift.ipynb #fd52af94
 _TEACHER_SHARE = 0.04
+_CLASS_SHARPNESS, _CLASS_PULL = 15.0, 0.7
 
 # %% ../../nbs/api/backbones/lift.ipynb #d90c258f
 def _taught(images: Tensor, directions: Tensor, below: Tensor) -> Callable[[Tensor], Tensor]:
@@ -58,7 +59,8 @@ class Lift(Wrapper):
     def _unit(self, features: Tensor) -> Tensor:
         unit, learned = self.inner.embed(features), self.tensors
         if self.label_trained:
-            return unit
+            likely = (_CLASS_SHARPNESS * unit @ learned["centres"].T).softmax(1)
+            return normalize(torch.lerp(unit, normalize(likely @ learned["centres"]), _CLASS_PULL))
         return normalize(
             normalize(features - learned["mean"]) @ learned["student"] + 0.25 * normalize(unit - learned["centre"])
         )
@@ -88,7 +90,7 @@ class Lift(Wrapper):
         if isinstance(self.inner, LabelAlignment):
             fitted.inner, links = self.inner.aligned(training, below)
             phrases, by_class = fitted.inner.settings["phrases"], links.T.contiguous()
-            fitted.tensors = {}
+            fitted.tensors = {"centres": fitted.inner.tensors["directions"][len(training.bank) :]}
         else:
             fitted.tensors = _student(training.features, self.inner.embed(training.features))
             # What all phrases share says nothing about any of them. The extra count spares a tiny bank.

@@ -18,7 +18,7 @@ from ..concepts.senses import concept_senses
 from ..concepts.wordnet import PICTURED_TOPICS, bare, wordnet
 
 # %% ../../nbs/api/backbones/order.ipynb #b51186fc
-_NEIGHBOURS, _TEMPERATURE, _QUORUM = 30, 0.1, (0.1, 0.35)
+_NEIGHBOURS, _TEMPERATURE, _QUORUM = 30, 0.1, (0.09, 0.3)
 
 # %% ../../nbs/api/backbones/order.ipynb #1deec11c
 @cache

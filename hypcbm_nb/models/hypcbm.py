@@ -29,10 +29,6 @@ from .budgeted import BudgetedModel, accuracy
 from .classifier import Examples
 from ..sparse.head import Head
 
-# %% ../../nbs/api/models/hypcbm.ipynb #1dac0c1f
-# One point of validation accuracy is worth four points of active concepts.
-_COST_OF_ACTIVITY = 0.25
-
 # %% ../../nbs/api/models/hypcbm.ipynb #f1ca155c
 @dataclass(eq=False, repr=False)
 class HypCBM(BudgetedModel):
@@ -158,7 +154,8 @@ class HypCBM(BudgetedModel):
         shares = {min(0.9, base * factor) for factor in (1, 1.4, 1.9, 2.6, 4)}
         # Among few classes, a concept must be able to cover a whole class.
         shares |= {share for share in (1 / len(self.classes_), 1.5 / len(self.classes_)) if share > max(shares)}
-        return sorted({max(1e-3, round(float(ratios[int(share * len(ratios))]), 3)) for share in shares})
+        etas = {share: max(1e-3, round(float(ratios[int(share * len(ratios))]), 3)) for share in shares}
+        return sorted({self.backbone_.eta or eta if share == own else eta for share, eta in etas.items()})
 
     def _sweep(self, base: Backbone, examples: Examples) -> float:
         trial, (fit, validation) = self._copy(), examples.validation_split()
@@ -176,7 +173,10 @@ class HypCBM(BudgetedModel):
             scores = trial._scores(validation.features)
             rows.append([eta, float((scores > 0).float().mean()), accuracy(start.logits(scores), validation.targets)])
         self._facts["sweep"] = rows
-        return max(rows, key=lambda row: row[2] - _COST_OF_ACTIVITY * row[1])[0]
+        best = max(row[2] for row in rows)
+        # One image more or less is no evidence, even where the best has no errors.
+        noise = math.sqrt((best * (1 - best) + 1 / len(validation.targets)) / len(validation.targets))
+        return next(eta for eta, _, score in rows if score >= best - noise - 1e-6)
 
     def _fit(self, examples: Examples) -> None:
         base = self.backbone_

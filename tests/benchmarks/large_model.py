@@ -39,7 +39,7 @@ def large_model(n_concepts, n_classes, n_images, device=None):
         hc.load_backbone(Pixels(), text=Hashed(), device=device),
     )
     return (
-        hc.HypCBM(concepts, backbone, budget=5, budgets=(2,), eta=2.0, device=device).fit(features, labels),
+        hc.HypCBM(concepts, backbone, budget=5, budgets=(2,), eta=1.9, device=device).fit(features, labels),
         features,
         labels,
     )

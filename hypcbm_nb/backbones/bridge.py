@@ -6,15 +6,17 @@
 __all__ = ['imagenet_descriptions', 'Bridge']
 
 # %% ../../nbs/api/backbones/bridge.ipynb #22ae193a
+from collections.abc import Sequence
 from functools import cached_property
 
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from .base import Backbone
 
 # %% ../../nbs/api/backbones/bridge.ipynb #9b86517e
-_TEMPERATURE = 2.5
+_TEMPERATURE, _WHITENING = 3.0, 0.3
 
 # %% ../../nbs/api/backbones/bridge.ipynb #8f221a94
 def imagenet_descriptions() -> list[str]:
@@ -35,9 +37,26 @@ class Bridge(Backbone):
         centred = normalize(meanings - meanings.mean(0))
         return centred - centred.mean(0)
 
+    @cached_property
+    def _whitening(self) -> Tensor:
+        _, spread, axes = torch.linalg.svd(self._anchors.cpu().double(), full_matrices=False)
+        # Rotated back, because the signs of the axes differ between machines and saved models must not.
+        matrix: Tensor = axes.T * (spread + 0.1 * spread.mean()) ** -_WHITENING @ axes
+        return matrix.float().to(self.device)
+
+    def _prompted(self, texts: Sequence[str]) -> Tensor:
+        return self.meanings(texts if isinstance(texts, str) else [f"a photo of {text}" for text in texts])
+
+    @cached_property
+    def _common(self) -> Tensor:
+        return self._prompted([text.split(":")[0] for text in imagenet_descriptions()[::5]]).mean(0)
+
+    def encode_text(self, texts: Sequence[str]) -> Tensor:
+        return normalize((self._prompted(texts) - self._common) @ self._whitening)
+
     def embed(self, features: Tensor) -> Tensor:
         if features.shape[1] != 1000:
             raise ValueError(
                 f"The bridge needs the 1,000 logits of an ImageNet classifier, not {features.shape[1]} numbers."
             )
-        return normalize((features / _TEMPERATURE).softmax(1) @ self._anchors)
+        return normalize((features / _TEMPERATURE).softmax(1) @ self._anchors @ self._whitening)

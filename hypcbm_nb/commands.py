@@ -41,6 +41,21 @@ def _numbers(text: str) -> list[Any]:
         raise ValueError(f"Expected numbers separated by commas, such as 5,10,20, not {text!r}.") from None
 
 # %% ../nbs/api/commands.ipynb #20f303a2
+def _correct_an_error(model: Any, test: ImageSet) -> None:
+    """Show the one suppression of a wrong branch that helps a misclassified image most."""
+    labels, options = np.asarray(test.labels), []
+    for row in np.flatnonzero(model.predict(test) != labels):
+        features, truth = model.backbone_.features(test[row : row + 1])[0], list(model.classes_).index(labels[row])
+        for name in filter(model.tree_.children, model.tree_.nodes):
+            if name in model.bank_ and labels[row] not in model.bank_[name].classes:
+                fix = model.intervene(features, {name: 0})
+                options.append((fix.proba[truth] - fix.proba_before[truth], row, name, fix))
+    if options:
+        _, row, name, fix = max(options, key=lambda option: option[0])
+        print(f"\nTest image {row} is misclassified; its label is {labels[row]}.")
+        print(f"Suppressing {name!r} silences its branch:\n{fix}")
+
+
 def demo(out: str, device: str | None) -> None:
     """Fit the sample, explain one image, correct one error, and save the model and a report."""
     train, test = hc.load_images("sample").split()
@@ -51,20 +66,7 @@ def demo(out: str, device: str | None) -> None:
     for budget, accuracy in zip(curve.budget, curve.accuracy, strict=True):
         print(f"  budget {budget:<6}{accuracy:.1%}")
     print(f"  linear probe {curve.linear_probe[0]:.1%}\n\nTest image 0\n{model.explain(test[0])}")
-    labels = np.asarray(test.labels)
-    for row in np.flatnonzero(model.predict(test) != labels):
-        plans = [
-            {name: 0}
-            for name in model.tree_.nodes
-            if model.tree_.children(name) and labels[row] not in model.bank_[name].classes
-        ]
-        fixes = ((plan, model.intervene(test[row], plan)) for plan in plans)
-        if found := next(((plan, fix) for plan, fix in fixes if fix.label == labels[row]), None):
-            print(
-                f"\nTest image {row} is misclassified; its label is {labels[row]}. Suppressing "
-                f"{next(iter(found[0]))!r} silences its branch:\n{found[1]}"
-            )
-            break
+    _correct_an_error(model, test)
     print(
         f"\nModel:  {model.save(Path(out) / 'sample.safetensors')}\nReport: "
         f"{hc.write_report(model, test, Path(out) / 'report.html')}"

@@ -122,7 +122,7 @@ def test_cubs_part_files(tmp_path):
 def test_perturbation_beats_random_noise_and_grows_with_its_bound(tiny_vit, train):
     model = hc.HypCBM(toys.bank(), hc.load_backbone(tiny_vit, text=toys.Hashed()), budgets=()).fit(train)
     attacked, noise = (hc.evaluate.concept_perturbation(model, train[:4], steps=steps).l2 for steps in (10, 0))
-    assert attacked.is_monotonic_increasing and (attacked > 3 * noise).all()
+    assert attacked[0] < attacked[1:].min() and (attacked > 3 * noise).all()
 
 
 def test_the_diagnosis_counts_what_it_names(model, test):

@@ -47,7 +47,8 @@ def test_scikit_learn_tools_take_image_sets_paths_and_number_labels(model, train
 def exempt(estimator):
     return {
         "check_dtype_object": "an array of objects is read as images",
-        "check_methods_subset_invariance": "float32 products round by batch size, by 2e-7",
+        "check_methods_subset_invariance": "float32 products round by a row's place in the batch, by 2e-7",
+        "check_methods_sample_order_invariance": "the same",
         "check_fit2d_predict1d": "a flat array is read as a list of images",
         "check_estimators_empty_data_messages": "refused in our own words",
         "check_sample_weight_equivalence_on_dense_data": "weights reach the head, not the lift",

@@ -57,5 +57,5 @@ def test_a_timm_encoder_matches_timm(sample):
 
 def test_cub_species_without_real_concepts_are_named(shared):
     classes = hc.load_images(shared / "cub100", verify=False).classes
-    with pytest.warns(hc.HypCBMWarning, match="no real concepts.*Albatross"):
+    with pytest.warns(hc.HypCBMWarning, match="no real concepts.*Anna_Hummingbird"):
         assert hc.generate_concepts(classes).links(classes).any(0).all()

@@ -16,6 +16,7 @@ from torch.nn.functional import normalize
 from .base import Backbone
 
 # %% ../../nbs/api/backbones/bridge.ipynb #9b86517e
+# Saved models depend on these, and on the prompt.
 _TEMPERATURE, _WHITENING = 3.0, 0.3
 
 # %% ../../nbs/api/backbones/bridge.ipynb #8f221a94

@@ -21,7 +21,8 @@ from .order import concept_order
 
 # %% ../../nbs/api/backbones/lift.ipynb #fd52af94
 _TEACHER_SHARE = 0.04
-_CLASS_SHARPNESS, _CLASS_PULL = 15.0, 0.7
+# Saved models depend on these two.
+_CLASS_SHARPNESS, _CLASS_PULL = 12.0, 0.5
 
 # %% ../../nbs/api/backbones/lift.ipynb #d90c258f
 def _taught(images: Tensor, directions: Tensor, below: Tensor) -> Callable[[Tensor], Tensor]:

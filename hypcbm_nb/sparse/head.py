@@ -129,6 +129,15 @@ class _Path:
                 lam = math.sqrt(too_dense * too_sparse) if 0 < too_dense * too_sparse < math.inf else 1.01 * self.lam
         return self.largest, self.problem.origin()
 
+    def resolvable(self, lam: float, point: Point, most: int, tol: float) -> tuple[float, Point]:
+        """A budget that cannot be filled drives λ under the gradient's rounding noise. Back off until it converges."""
+        while lam < 1e-3 * self.largest and kkt_residual(point, Penalty(lam, self.l1_ratio, self.ridge)) > tol:
+            self.move(4 * lam, tol)
+            if self.count > most:
+                break
+            lam, point = self.lam, self.point
+        return lam, point
+
 # %% ../../nbs/api/sparse/head.ipynb #ca27d3d9
 def fit_head(
     X: Any,
@@ -190,6 +199,7 @@ def fit_path(
     problem = Problem(X, y, sample_weight, class_weight, allowed, device)
     path, heads = _Path(problem, l1_ratio, ridge, max_rounds, start), {}
     for budget in wanted:
-        lam, point = path.to_count(int(budget * len(problem.classes) + 1e-9), tol, slack)
+        most = int(budget * len(problem.classes) + 1e-9)
+        lam, point = path.resolvable(*path.to_count(most, tol, slack), most, tol)
         heads[budget] = _head(point, Penalty(lam, l1_ratio, ridge), tol)
     return heads

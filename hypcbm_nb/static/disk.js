@@ -311,11 +311,14 @@ function render({ model, el }) {
     return found.sort((a, b) => names[a].length - names[b].length);
   };
   search.addEventListener("input", () => list.replaceChildren(...matches().slice(0, 20).map((node) => new Option("", state.scene.names[node]))));
-  search.addEventListener("change", () => {
+  const find = () => {
     const [best] = matches();
     problem.textContent = best ? "" : `No concept contains "${search.value}".`;
     if (best && search.value.trim()) select(best);
-  });
+  };
+  search.addEventListener("change", find);
+  // JupyterLab cancels Enter, and with it the change event.
+  search.addEventListener("keydown", (event) => event.key === "Enter" && (event.stopPropagation(), find()));
 
   const refit = () => (painter.measure(), redraw());
   const [sizeWatch, themeWatch, scheme] = [new ResizeObserver(refit), new MutationObserver(() => setTimeout(refit, 300)), matchMedia("(prefers-color-scheme: dark)")];

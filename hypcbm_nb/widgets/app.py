@@ -20,11 +20,12 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-from .explorer import Explorer
 
+from .._files import bundled, write_atomically
 from ..data.dataset import ImageSet
 from ..data.load import load_images
 from ..models.storage import load
+from .explorer import Explorer
 
 # %% ../../nbs/api/widgets/app.ipynb #3d6f3236
 def open_session(
@@ -71,7 +72,12 @@ def serve(arguments: dict[str, Any], port: int, browser: bool) -> None:
     # An empty folder, because Voila also serves the files beside its notebook.
     with tempfile.TemporaryDirectory() as folder:
         nbformat.write(notebook, Path(folder) / "hypcbm.ipynb")
+        template = Path(folder) / "voila" / "templates" / "offline"
+        write_atomically(template / "conf.json", b'{"base_template": "lab"}')
+        write_atomically(template / "index.html.j2", bundled("static/voila.html.j2").read_bytes())
+        environment["JUPYTER_PATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("JUPYTER_PATH")]))
         options = [
+            "--template=offline",
             "--no-browser",
             "--token",
             f"--port={port}",

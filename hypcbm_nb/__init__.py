@@ -7,33 +7,50 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hypcbm_nb._errors import DownloadError, HypCBMWarning, UnreadableImageError  # noqa: F401
-    from hypcbm_nb._tables import write_table  # noqa: F401
-    from hypcbm_nb.backbones.base import Backbone  # noqa: F401
-    from hypcbm_nb.backbones.cache import cache_info, clear_cache  # noqa: F401
-    from hypcbm_nb.backbones.embedding import Encoder  # noqa: F401
-    from hypcbm_nb.backbones.encoders import SentenceEncoder  # noqa: F401
-    from hypcbm_nb.backbones.registry import load_backbone  # noqa: F401
-    from hypcbm_nb.concepts.attributes import concepts_from_attributes  # noqa: F401
-    from hypcbm_nb.concepts.bank import Concept, ConceptBank  # noqa: F401
-    from hypcbm_nb.concepts.files import load_concepts  # noqa: F401
-    from hypcbm_nb.concepts.filters import filter_concepts  # noqa: F401
-    from hypcbm_nb.concepts.generate import concept_prompt, concepts_from_reply, generate_concepts  # noqa: F401
-    from hypcbm_nb.concepts.language_models import ChatEndpoint, LocalLanguageModel  # noqa: F401
-    from hypcbm_nb.data.dataset import ImageSet  # noqa: F401
-    from hypcbm_nb.data.load import load_images  # noqa: F401
-    from hypcbm_nb.evaluate.diagnosis import diagnose  # noqa: F401
-    from hypcbm_nb.geometry.activation import cone_activation  # noqa: F401
-    from hypcbm_nb.geometry.cones import exterior_angle, half_aperture  # noqa: F401
-    from hypcbm_nb.geometry.lorentz import distance, exp_map, from_poincare, geodesic, inner_product, log_map, to_poincare  # noqa: F401
-    from hypcbm_nb.hierarchy.calibration import ScalingLaw, calibrate_eta, calibrate_eta_text  # noqa: F401
-    from hypcbm_nb.models.hypcbm import HypCBM  # noqa: F401
-    from hypcbm_nb.models.interventions import lower  # noqa: F401
-    from hypcbm_nb.models.storage import load  # noqa: F401
-    from hypcbm_nb.models.supcbm import SupCBM  # noqa: F401
-    from hypcbm_nb.sparse.head import fit_head, fit_path  # noqa: F401
-    from hypcbm_nb.widgets.explorer import explore  # noqa: F401
-    from hypcbm_nb.widgets.report import write_report  # noqa: F401
+    from hypcbm_nb._errors import DownloadError as DownloadError
+    from hypcbm_nb._errors import HypCBMWarning as HypCBMWarning
+    from hypcbm_nb._errors import UnreadableImageError as UnreadableImageError
+    from hypcbm_nb._tables import write_table as write_table
+    from hypcbm_nb.backbones.base import Backbone as Backbone
+    from hypcbm_nb.backbones.cache import cache_info as cache_info
+    from hypcbm_nb.backbones.cache import clear_cache as clear_cache
+    from hypcbm_nb.backbones.embedding import Encoder as Encoder
+    from hypcbm_nb.backbones.encoders import SentenceEncoder as SentenceEncoder
+    from hypcbm_nb.backbones.registry import load_backbone as load_backbone
+    from hypcbm_nb.concepts.attributes import concepts_from_attributes as concepts_from_attributes
+    from hypcbm_nb.concepts.bank import Concept as Concept
+    from hypcbm_nb.concepts.bank import ConceptBank as ConceptBank
+    from hypcbm_nb.concepts.files import load_concepts as load_concepts
+    from hypcbm_nb.concepts.filters import filter_concepts as filter_concepts
+    from hypcbm_nb.concepts.generate import concept_prompt as concept_prompt
+    from hypcbm_nb.concepts.generate import concepts_from_reply as concepts_from_reply
+    from hypcbm_nb.concepts.generate import generate_concepts as generate_concepts
+    from hypcbm_nb.concepts.language_models import ChatEndpoint as ChatEndpoint
+    from hypcbm_nb.concepts.language_models import LocalLanguageModel as LocalLanguageModel
+    from hypcbm_nb.data.dataset import ImageSet as ImageSet
+    from hypcbm_nb.data.load import load_images as load_images
+    from hypcbm_nb.evaluate.diagnosis import diagnose as diagnose
+    from hypcbm_nb.geometry.activation import cone_activation as cone_activation
+    from hypcbm_nb.geometry.cones import exterior_angle as exterior_angle
+    from hypcbm_nb.geometry.cones import half_aperture as half_aperture
+    from hypcbm_nb.geometry.lorentz import distance as distance
+    from hypcbm_nb.geometry.lorentz import exp_map as exp_map
+    from hypcbm_nb.geometry.lorentz import from_poincare as from_poincare
+    from hypcbm_nb.geometry.lorentz import geodesic as geodesic
+    from hypcbm_nb.geometry.lorentz import inner_product as inner_product
+    from hypcbm_nb.geometry.lorentz import log_map as log_map
+    from hypcbm_nb.geometry.lorentz import to_poincare as to_poincare
+    from hypcbm_nb.hierarchy.calibration import ScalingLaw as ScalingLaw
+    from hypcbm_nb.hierarchy.calibration import calibrate_eta as calibrate_eta
+    from hypcbm_nb.hierarchy.calibration import calibrate_eta_text as calibrate_eta_text
+    from hypcbm_nb.models.hypcbm import HypCBM as HypCBM
+    from hypcbm_nb.models.interventions import lower as lower
+    from hypcbm_nb.models.storage import load as load
+    from hypcbm_nb.models.supcbm import SupCBM as SupCBM
+    from hypcbm_nb.sparse.head import fit_head as fit_head
+    from hypcbm_nb.sparse.head import fit_path as fit_path
+    from hypcbm_nb.widgets.explorer import explore as explore
+    from hypcbm_nb.widgets.report import write_report as write_report
 
 # Each module is imported on first use, so that importing the package does not import torch.
 _MODULES = {

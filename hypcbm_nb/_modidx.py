@@ -1367,6 +1367,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'hypcbm_nb/widgets/panels.py'),
                                           'hypcbm_nb.widgets.panels.ModelPanel.__init__': ( 'api/widgets/panels.html#modelpanel.__init__',
                                                                                             'hypcbm_nb/widgets/panels.py'),
+                                          'hypcbm_nb.widgets.panels.ModelPanel._choose': ( 'api/widgets/panels.html#modelpanel._choose',
+                                                                                           'hypcbm_nb/widgets/panels.py'),
                                           'hypcbm_nb.widgets.panels.ModelPanel._mark': ( 'api/widgets/panels.html#modelpanel._mark',
                                                                                          'hypcbm_nb/widgets/panels.py'),
                                           'hypcbm_nb.widgets.panels.ModelPanel.close': ( 'api/widgets/panels.html#modelpanel.close',

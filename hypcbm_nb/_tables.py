@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from ._text import read_text
 
 from ._errors import first_line, listing
 from ._files import PathLike, existing_file, write_atomically
 from ._names import name_key
+from ._text import read_text
 
 # %% ../nbs/api/shared/tables.ipynb #a3460d26
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -51,7 +51,8 @@ def _sheets(file: Path) -> Iterator[_Rows]:
 
 # %% ../nbs/api/shared/tables.ipynb #b0e12b6c
 def _delimited(file: Path, what: str) -> Iterator[_Rows]:
-    text = read_text(file, what)
+    # A table pasted from a chat comes inside a code fence.
+    text = re.sub(r"(?m)^```\w*$", "", read_text(file, what))
     for delimiter in ("\t", ";", "|", ","):
         if delimiter != "," and delimiter not in text:
             continue

@@ -129,8 +129,11 @@ def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...],
 
     for name in experiments:
         check_experiment(name)
-    train, test = hc.load_images(data, root=options["root"], label=options["label"]).split()
-    if options["development"]:
+    images = hc.load_images(data, root=options["root"], label=options["label"])
+    if not options["development"]:
+        train, test = images.split()
+    else:
+        train = images if images.splits is None else images.subset("train")
         if len(train) < 13_000:
             raise ValueError(f"--development needs 13,000 training images, and there are {len(train)}.")
         train, test = train[:10_000], train[10_000:13_000]
@@ -138,7 +141,7 @@ def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...],
     parts = hc.concepts_from_attributes(options["attributes"]) if options["attributes"] else parts
     bank = hc.load_concepts(*concepts) if concepts else parts or hc.generate_concepts(train.classes)
     others = [hc.load_backbone(name, device=options["device"]) for name in options["others"]]
-    settings = {key: _numbers(options[key]) for key in ("budgets", "seeds", "severities")} | {
+    settings: dict[str, Any] = {key: _numbers(options[key]) for key in ("budgets", "seeds", "severities")} | {
         key: options[key] for key in ("images", "corruption_size", "scorer")
     }
     study = Study(train, test, bank, _backbone(options), parts, others, _number(options["budget"]), **settings)

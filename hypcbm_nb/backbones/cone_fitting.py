@@ -9,6 +9,7 @@ __all__ = ['CURVATURE', 'K', 'IMAGE_NORM', 'SMALLEST_NORM', 'TEXT_BLOCK', 'ConeR
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -89,7 +90,7 @@ def fit_cones(
     def axes() -> Tensor:
         return normalize(torch.cat([axis, normalize(directions + shift), text], 1))
 
-    groups = [{"params": [axis, text]}, {"params": [shift], "lr": recipe.rate / 10}]
+    groups: list[dict[str, Any]] = [{"params": [axis, text]}, {"params": [shift], "lr": recipe.rate / 10}]
     optimiser = torch.optim.Adam(groups, lr=recipe.rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.steps)
     with torch.enable_grad(), progress("Fitting cones", recipe.steps) as bar:

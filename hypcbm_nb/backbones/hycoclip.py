@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from .base import Backbone, Hyperbolic
 from torch import Tensor, nn
 
 from .._devices import Device
 from .._errors import warn
 from .._hub import hub_file
+from .base import Backbone, Hyperbolic
 from .encoders import ImageEncoder, Pretrained
 
 # %% ../../nbs/api/backbones/hycoclip.ipynb #c6456f14

@@ -82,7 +82,8 @@ class Lift(Wrapper):
         mixed, scale = weights @ normalize(points), normalize(points)[:, visual].norm(dim=1, keepdim=True)
         turned = self._directions(texts) + weights @ (normalize(points[:, visual]) - directions)
         mixed[:, visual] = normalize(turned) * (weights @ scale)
-        return normalize(mixed) * (weights @ norms)
+        placed: Tensor = normalize(mixed) * (weights @ norms)
+        return placed
 
     def fitted(self, training: Training) -> "Lift":
         check_limit("The number of concepts", len(training.bank), MAX_LIFTED_CONCEPTS, "Filter the bank to use a lift.")

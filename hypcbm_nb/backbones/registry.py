@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import torch
-from .bridge import Bridge
 from torch import Tensor
 
 from .._devices import Device, pick_device
 from .._errors import check_choice, listing
 from .alignment import LabelAlignment
 from .base import Backbone, ExpMapped, Hyperbolic, Precomputed, Wrapper
+from .bridge import Bridge
 from .embedding import Encoder
 from .encoders import HubImageEncoder, Pretrained, SentenceEncoder
 from .hycoclip import CHECKPOINTS, CheckpointImageEncoder, CheckpointTextEncoder, load_checkpoint
@@ -176,7 +176,9 @@ def _restore_encoder(spec: dict[str, Any], given: Encoder | None, device: torch.
             )
         return given
     # Only the whereabouts come from `given`; the resolution and the rest stay as fitted.
-    moved = {"source": given.source, "revision": given.revision} if isinstance(given, Pretrained) else {}
+    moved: dict[str, Any] = (
+        {"source": given.source, "revision": given.revision} if isinstance(given, Pretrained) else {}
+    )
     encoder = _ENCODERS[spec["kind"]](**spec["arguments"] | moved, device=device)
     if encoder.fingerprint != spec["fingerprint"]:
         raise ValueError(

@@ -8,11 +8,11 @@ __all__ = ['concepts_from_attributes']
 # %% ../../nbs/api/concepts/attributes.ipynb #5ab855c0
 import numpy as np
 import pandas as pd
-from .bank import Concept, ConceptBank
 
 from .._files import PathLike
 from .._names import readable
 from .._tables import read_table
+from .bank import Concept, ConceptBank
 
 # %% ../../nbs/api/concepts/attributes.ipynb #2ac4560d
 def _shares(table: pd.DataFrame, path: PathLike) -> pd.DataFrame:

@@ -177,7 +177,7 @@ class ConceptBank:
 
     def with_links(self, links: Array, classes: Sequence[Any]) -> "ConceptBank":
         """With the class links replaced by a (concepts, classes) matrix."""
-        rows = (tuple(str(classes[place]) for place in np.flatnonzero(row)) for row in links)
+        rows = (tuple(str(classes[place]) for place in np.flatnonzero(row).tolist()) for row in links)
         return ConceptBank([replace(c, classes=row) for c, row in zip(self, rows, strict=True)], self.source)
 
     def shuffled(self, seed: int = 0) -> "ConceptBank":

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from .bank import ConceptBank
 
 from .._devices import Array
 from .._errors import listing, warn
 from .._names import readable
+from .bank import ConceptBank
 from .senses import choose_senses
 from .wordnet import bare, wordnet
 
@@ -63,8 +63,8 @@ def filter_concepts(
 def linked(bank: ConceptBank, classes: Sequence[Any], encode: Callable[[list[str]], Any]) -> ConceptBank:
     """`bank` with its links spelled as in `classes`, and with inferred ones for classes that have none."""
     links = bank.links(classes)
-    lacking = np.flatnonzero(~links.any(0))
-    if not len(lacking):
+    lacking = np.flatnonzero(~links.any(0)).tolist()
+    if not lacking:
         return bank.with_links(links, classes)
     net, senses, flat = wordnet(), choose_senses(classes), not links.any()
     glosses = [f"{readable(c)}: {net.synsets[senses[c]].gloss}" if c in senses else readable(c) for c in classes]

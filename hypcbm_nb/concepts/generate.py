@@ -12,15 +12,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from .bank import Concept, ConceptBank
-from .files import bank_from_data, bank_from_text
-from .offline import wordnet_concepts
-
 from .._errors import listing, warn
 from .._files import cache_folder, write_atomically
 from .._names import readable, tidy
 from .._progress import progress
 from .._text import LIST_MARKER, parse_json, without_list_marks
+from .bank import Concept, ConceptBank
+from .files import bank_from_data, bank_from_text
+from .offline import wordnet_concepts
 from .wordnet import bare
 
 # %% ../../nbs/api/concepts/generate.ipynb #8d8c15e1

@@ -152,7 +152,7 @@ def _check_overlap(train: ImageSet, test: ImageSet) -> None:
                 "Mend the split column, or call split(test_size=0.2) for a new split by group."
             )
     if train.digests is not None and test.digests is not None:
-        copies = [test.refs[row].name for row in np.flatnonzero(np.isin(test.digests, train.digests))]
+        copies = test[np.isin(test.digests, train.digests)].names
         if copies:
             warn(
                 f"{len(copies)} test images are duplicates of training images, which inflates accuracy: "

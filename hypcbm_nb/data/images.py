@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from .._errors import UnreadableImageError, first_line
 from .._limits import MAX_PIXELS, check_limit
@@ -59,7 +59,7 @@ def _decode(content: Any, draft: bool) -> Image.Image:
             raise ValueError("the file is empty")
         try:
             content = Image.open(io.BytesIO(content))
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             heic = content[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1")
             remedy = "; convert HEIC photos to JPEG, or call pillow_heif.register_heif_opener()" if heic else ""
             raise ValueError(f"not a known image format{remedy}") from None

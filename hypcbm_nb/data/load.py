@@ -16,9 +16,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from .folders import entries, read_folder
-from .named import NAMED_SETS, read_named
-from .sheets import read_sheet
 from PIL import Image
 
 from .._devices import Array
@@ -26,8 +23,11 @@ from .._errors import listing, warn
 from .._files import PathLike
 from .._tables import TABLE_SUFFIXES
 from .dataset import ImageSet, verified
+from .folders import entries, read_folder
 from .images import ImageRef
+from .named import NAMED_SETS, read_named
 from .parquet import label_column, read_parquet
+from .sheets import read_sheet
 
 # %% ../../nbs/api/data/load.ipynb #ffd5e0b1
 def as_labels(labels: Any) -> Array:

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from .folders import read_folder
 
 from .._errors import DownloadError, check_choice, first_line, unknown
 from .._files import bundled, cache_folder
 from .._tables import read_table
 from .dataset import ImageSet
+from .folders import read_folder
 from .images import ImageRef
 from .parquet import read_parquet
 

@@ -122,7 +122,7 @@ def ablation(
     """Accuracy as one constructor argument varies, such as "backbone", "tau", "k", "eta", "matrix" or "concepts"."""
     rows = []
     for name, value in values.items() if isinstance(values, Mapping) else [(value, value) for value in values]:
-        trained = refit(model, train, **{parameter: value})
+        trained = refit(model, train, False, **{parameter: value})
         active = (
             np.nan if trained._signed else (trained.transform(unpack(test)[0]) > activity_threshold(trained)).mean()
         )

@@ -14,8 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.stats
-from .accuracy import refit, unpack
-from .leakage import concept_removal, errors_fixed
 
 from .._errors import unknown
 from ..backbones.registry import load_backbone
@@ -23,6 +21,8 @@ from ..concepts.bank import Concept, ConceptBank
 from ..concepts.files import load_concepts
 from ..concepts.generate import generate_concepts
 from ..concepts.wordnet import bare, wordnet
+from .accuracy import refit, unpack
+from .leakage import concept_removal, errors_fixed
 from ..models.cosine import PCBM, HybridPCBM, LinearProbe, RandomConcepts, SparsePCBM, ZeroShot
 from ..models.hypcbm import HypCBM
 from ..models.selective import LFCBM, LaBo, Yan
@@ -151,7 +151,7 @@ def trimmed(bank: ConceptBank, p: int, q: int) -> ConceptBank:
 # %% ../../nbs/api/evaluate/comparison.ipynb #1c9ac1c7
 def _distinct(phrases: Iterable[str]) -> int:
     """Synonyms and plurals count once."""
-    return len({(wordnet().senses(phrase) or [bare(phrase)])[0] for phrase in phrases})
+    return len({next(iter(wordnet().senses(phrase)), bare(phrase)) for phrase in phrases})
 
 # %% ../../nbs/api/evaluate/comparison.ipynb #d9187302
 def generation_sweep(

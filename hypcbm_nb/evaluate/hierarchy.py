@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from .accuracy import activity_threshold, fitted, refit, unpack
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -21,6 +20,7 @@ from .._devices import to_numpy
 from .._names import match_names
 from ..concepts.files import load_concepts
 from ..concepts.senses import is_held_out, wordnet_pairs
+from .accuracy import activity_threshold, fitted, refit, unpack
 from ..models.hypcbm import HypCBM
 
 # %% ../../nbs/api/evaluate/hierarchy.ipynb #69153502
@@ -109,7 +109,7 @@ def grounding(model: Any, train: Any, test: Any, truth: Any = None) -> pd.DataFr
     unseen, judged = np.ones(len(classes), bool), np.ones(len(bank), bool)
     if model.backbone_.label_trained or hasattr(model, "intervention_matrix_"):
         unseen = np.arange(len(classes)) % 5 == 2
-        judged, (seen_images, seen_labels) = links[:, ~unseen].any(1), unpack(train)
+        judged, (seen_images, seen_labels) = np.asarray(links[:, ~unseen].any(1)), unpack(train)
         rows, kept = np.flatnonzero(~unseen[model._targets(seen_labels)]), model.classes_[~unseen].tolist()
         settings = {"concepts": model.bank_.with_links(model.bank_.links(kept, quiet=True), kept)}
         quick: dict[str, Any] = {"eta": model.eta_, "budgets": ()} if isinstance(model, HypCBM) else {}

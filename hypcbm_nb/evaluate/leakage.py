@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from .accuracy import encoded
 from PIL import Image, ImageDraw
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -23,6 +22,7 @@ from .._errors import listing
 from .._files import PathLike
 from .._text import read_text
 from ..data.load import as_images
+from .accuracy import encoded
 from ..models.budgeted import accuracy
 
 # %% ../../nbs/api/evaluate/leakage.ipynb #2431218c

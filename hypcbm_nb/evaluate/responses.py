@@ -12,10 +12,10 @@ from typing import Any
 
 import pandas as pd
 import torch
-from .accuracy import activity_threshold, encoded
 from torch import Tensor
 
 from ..concepts.senses import wordnet_pairs
+from .accuracy import activity_threshold, encoded
 
 # %% ../../nbs/api/evaluate/responses.ipynb #aa5e0b50
 def _reach(model: Any) -> dict[str, Tensor]:

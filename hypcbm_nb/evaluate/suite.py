@@ -18,7 +18,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from .stability import robustness
 
 from .._errors import unknown
 from .._files import PathLike, write_atomically
@@ -34,6 +33,7 @@ from .diagnosis import diagnose
 from .hierarchy import consistency, descendant_f1, grounding
 from .leakage import concept_perturbation
 from .responses import intervention_response
+from .stability import robustness
 from ..hierarchy.calibration import calibrate_eta, calibrate_eta_text
 from ..models.cosine import PCBM
 from ..models.hypcbm import HypCBM
@@ -77,6 +77,9 @@ class Study:
 
     def fitted(self, *names: str) -> dict[str, Any]:
         """Those of the named methods that apply to this study."""
+        if "P-CBM, sparsity-matched" in names:
+            active = (self.model.transform(self.train[:2000]) > 0).sum(1).mean()
+            self.methods["P-CBM, sparsity-matched"].active = round(float(active))
         for name in names:
             if name in self.methods and name not in self._fitted:
                 self._fitted[name] = self.model if name == "HypCBM" else refit(self.methods[name], self.train, True)
@@ -133,7 +136,6 @@ def _anec(s: Study) -> pd.DataFrame:
 
 # %% ../../nbs/api/evaluate/suite.ipynb #c1a496cd
 def _anec_baselines(s: Study) -> pd.DataFrame:
-    s.methods["P-CBM, sparsity-matched"].active = round(float((s.model.transform(s.train[:2000]) > 0).sum(1).mean()))
     models = s.fitted("P-CBM", "P-CBM, sparsity-matched", "Random concepts")
     return _stack(models, lambda model: anec(model, s.train, s.test, s.budgets, probe=False, interpolate=False))
 
@@ -188,7 +190,7 @@ def _ablations(s: Study) -> pd.DataFrame:
 # %% ../../nbs/api/evaluate/suite.ipynb #c0415980
 def _backbones(s: Study) -> pd.DataFrame:
     values = {f"{each.name} ({type(each).__name__})": each for each in (s.backbone, *s.other_backbones)}
-    models = {name: s.methods[name] for name in ("HypCBM", "SupCBM", "Zero-shot", "Linear probe") if name in s.methods}
+    models = {name: m for name, m in s.methods.items() if name in ("HypCBM", "SupCBM", "Zero-shot", "Linear probe")}
     return _stack(models, lambda model: ablation(model, s.train, s.test, "backbone", values))
 
 # %% ../../nbs/api/evaluate/suite.ipynb #9b48db59
@@ -228,7 +230,9 @@ EXPERIMENTS: dict[str, tuple[Callable[[Study], pd.DataFrame], str]] = {
     "grounding": (_grounding, "table"),
     "calibration": (_calibration, "table"),
     "interventions": (
-        lambda s: _stack(s.fitted("HypCBM", "P-CBM"), lambda m: intervention_response(m, s.test, seed=s.seeds[0])),
+        lambda s: _stack(
+            s.fitted("HypCBM", "P-CBM, sparsity-matched"), lambda m: intervention_response(m, s.test, seed=s.seeds[0])
+        ),
         "intervention_response",
     ),
     "robustness": (

@@ -13,7 +13,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+
 from .._compiled import kernel, prange
+from .._devices import Array
+from .._errors import first_line, warn
 from hypcbm_nb.geometry.cones import (
     NEAR_AXIS,
     angle_from_projection,
@@ -23,10 +27,6 @@ from hypcbm_nb.geometry.cones import (
     paired_angle,
     unit_axes,
 )
-from torch import Tensor
-
-from .._devices import Array
-from .._errors import first_line, warn
 
 # %% ../../nbs/api/geometry/activation.ipynb #6322668d
 _FUSE_FROM = 1 << 20

@@ -10,8 +10,9 @@ import math
 from typing import Any
 
 import torch
-from .lorentz import safe_sqrt, time_component
 from torch import Tensor
+
+from .lorentz import safe_sqrt, time_component
 
 # %% ../../nbs/api/geometry/cones.ipynb #719655a7
 # Where sin² of the angle to a cone's axis is below this, |z|² − p² has lost too many digits.

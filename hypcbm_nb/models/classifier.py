@@ -52,7 +52,8 @@ class Examples(Training):
     def rows(self, mask: Array) -> Self:
         """The examples where `mask` is true."""
         index = torch.from_numpy(np.flatnonzero(mask)).to(self.features.device)
-        images, weights = (None if values is None else values[mask] for values in (self.images, self.weights))
+        images = None if self.images is None else self.images[mask]
+        weights = None if self.weights is None else self.weights[mask]
         return replace(self, features=self.features[index], targets=self.targets[index], images=images, weights=weights)
 
     def validation_split(self, most: int = 12_500) -> tuple[Self, Self]:
@@ -170,8 +171,7 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
             self._start(examples, classes, backbone)
         except BaseException:
             # An interrupted refit leaves the earlier model, not a mixture.
-            vars(self).clear()
-            vars(self).update(earlier)
+            self.__dict__ = earlier
             raise
         return self
 

@@ -148,7 +148,7 @@ class Editable(Intervenable):
             edited.edits_[-1] = replace(
                 edited.edits_[-1], fixed=int((now & ~was).sum()), broken=int((was & ~now).sum()), held_out=len(targets)
             )
-        vars(self).update(vars(edited))
+        self.__dict__.update(vars(edited))
         return self.edits_[-1]
 
     def _labels(self, classes: Any) -> list[Any]:

@@ -190,7 +190,7 @@ class HypCBM(BudgetedModel):
             self._facts["eta"] = calibrate_eta(self._calibrated(), examples.classes, held_out=examples.held_out).eta
         else:
             self._facts["eta"] = self._sweep(base, examples) if self.eta == "auto" else float(self.eta)
-        vars(self).pop("path_", None)
+        self.__dict__.pop("path_", None)
         if self.head == "matrix":
             self._head = self._fit_matrix(examples)
         else:

@@ -9,14 +9,14 @@ __all__ = ['cubed_similarity', 'LFCBM', 'submodular_choice', 'LaBo', 'Yan']
 from dataclasses import dataclass
 
 import torch
-from .cosine import CosineScored, UnbudgetedModel, dense_head
-from .training import standardiser, train_by_adam
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from ..backbones.base import Backbone
 from .budgeted import BudgetedModel, accuracy
 from .classifier import Examples
+from .cosine import CosineScored, UnbudgetedModel, dense_head
+from .training import standardiser, train_by_adam
 from ..sparse.head import Head
 
 # %% ../../nbs/api/models/selective.ipynb #82ddf191
@@ -149,10 +149,8 @@ class Yan(CosineScored, UnbudgetedModel):
         def loss(rows: Tensor) -> Tensor:
             vectors = normalize(free)
             mahalanobis = (((vectors - centre) @ precision * (vectors - centre)).sum(1) + 1e-9).sqrt().mean()
-            return (
-                cross_entropy(inputs[rows] @ vectors.T @ head.T, examples.targets[rows], reduction="none")
-                + strength * mahalanobis
-            )
+            errors = cross_entropy(inputs[rows] @ vectors.T @ head.T, examples.targets[rows], reduction="none")
+            return errors.add(mahalanobis, alpha=strength)
 
         train_by_adam([free, head], loss, examples, 15, 1e-2)
         chosen: list[int] = []

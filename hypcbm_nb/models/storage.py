@@ -17,9 +17,6 @@ import numpy as np
 import safetensors
 import safetensors.torch
 import torch
-from ..backbones.registry import describe_backbone, restore_backbone
-from ..hierarchy.tree import ConceptTree
-from .edits import Edit, Editable
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
@@ -28,7 +25,10 @@ from .._errors import first_line
 from .._files import PathLike, existing_file, write_atomically
 from .._text import parse_json
 from ..backbones.base import Backbone
+from ..backbones.registry import describe_backbone, restore_backbone
 from ..concepts.files import bank_from_data
+from ..hierarchy.tree import ConceptTree
+from .edits import Edit, Editable
 from ..sparse.head import Head
 
 # %% ../../nbs/api/models/storage.ipynb #076f6166

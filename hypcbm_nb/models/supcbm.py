@@ -11,20 +11,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from ..backbones.registry import hyperbolic, load_backbone
-from .training import standardiser, train_by_adam
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, normalize
 
 from .._devices import Array, Device
 from .._errors import check_choice, listing, warn
 from ..backbones.base import Backbone
+from ..backbones.registry import hyperbolic, load_backbone
 from ..concepts.bank import ConceptBank
 from ..concepts.filters import linked
 from ..geometry.cones import exterior_angle, half_aperture
 from .classifier import Examples
 from .explanation import LABEL_TRAINED_NOTE
 from .storage import ConceptModel
+from .training import standardiser, train_by_adam
 from ..sparse.head import Head
 
 # %% ../../nbs/api/models/supcbm.ipynb #ba61b567

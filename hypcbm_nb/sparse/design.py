@@ -186,8 +186,8 @@ def as_design(X: Any, device: Device = None) -> DenseDesign | SparseDesign:
             rows.sum_duplicates()
         if where.type != "cuda" or rows.shape[0] * rows.shape[1] * 12 > torch.cuda.mem_get_info(where)[0]:
             return SparseDesign(rows)
-        arrays = (torch.tensor(array, device=where) for array in (rows.indptr, rows.indices, rows.data))
-        return DenseDesign(torch.sparse_csr_tensor(*arrays, size=rows.shape).to_dense())
+        starts, columns, values = (torch.tensor(part, device=where) for part in (rows.indptr, rows.indices, rows.data))
+        return DenseDesign(torch.sparse_csr_tensor(starts, columns, values, size=rows.shape).to_dense())
     matrix = X.detach() if isinstance(X, Tensor) else torch.from_numpy(np.array(X))
     double = matrix.dtype == torch.float64 and where.type != "mps"
     matrix = matrix.to(where, torch.float64 if double else torch.float32).contiguous()

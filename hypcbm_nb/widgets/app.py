@@ -57,6 +57,9 @@ def _free_port(port: int) -> int:
         return int(probe.getsockname()[1])
 
 # %% ../../nbs/api/widgets/app.ipynb #71e35389
+_EXTENSIONS = ("anywidget", "@voila-dashboards/widgets-manager8", "@jupyter-widgets/jupyterlab-manager")
+
+
 def serve(arguments: dict[str, Any], port: int, browser: bool) -> None:
     """Run Voila until interrupted."""
     token, port = secrets.token_hex(24), _free_port(port)
@@ -78,6 +81,8 @@ def serve(arguments: dict[str, Any], port: int, browser: bool) -> None:
         environment["JUPYTER_PATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("JUPYTER_PATH")]))
         options = [
             "--template=offline",
+            # Other JupyterLab extensions can fail outside it.
+            *(f"--VoilaConfiguration.extension_allowlist={name}" for name in _EXTENSIONS),
             "--no-browser",
             "--token",
             f"--port={port}",

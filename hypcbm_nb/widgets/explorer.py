@@ -9,9 +9,9 @@ __all__ = ['Explorer', 'explore']
 from typing import Any
 
 import ipywidgets
-from .panels import ConceptPanel, Disk, ImagePanel, InterventionPanel, ModelPanel, as_session, release
 
 from ..models.interventions import Intervention
+from .panels import ConceptPanel, Disk, ImagePanel, InterventionPanel, ModelPanel, as_session, release
 
 # %% ../../nbs/api/widgets/explorer.ipynb #55f77d9b
 class Explorer(ipywidgets.VBox):

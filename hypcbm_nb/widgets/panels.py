@@ -13,10 +13,10 @@ from typing import Any, ClassVar
 import anywidget
 import ipywidgets
 import traitlets
-from .session import Session
 
 from .._files import bundled
 from . import views
+from .session import Session
 
 # %% ../../nbs/api/widgets/panels.ipynb #93d085c6
 # The methods of a session that the browser may call.
@@ -143,12 +143,14 @@ class ModelPanel(ipywidgets.VBox):
         children = [_ModelTables(session)]
         if len(session.budgets) > 1 and session.targets is not None:
             self.figure = budget_figure(session, widget=True)
-            self.figure.data[0].on_click(
-                lambda trace, points, state: [session.use_budget(n) for n in points.point_inds[:1]]
-            )
+            self.figure.data[0].on_click(self._choose)
             session.listeners.append(self._mark)
             children.append(self.figure)
         super().__init__(children)
+
+    def _choose(self, trace: Any, points: Any, state: Any) -> None:
+        if points.point_inds:
+            self.session.use_budget(points.point_inds[0])
 
     def _mark(self) -> None:
         place = self.session.budgets.index(self.session.model.budget)

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from .panels import budget_figure, static
-from .session import Session
 
 from .._files import PathLike, write_atomically
 from . import views
+from .panels import budget_figure, static
+from .session import Session
 
 # %% ../../nbs/api/widgets/report.ipynb #8d94122d
 def _figures(session: Session) -> list[str]:
@@ -25,7 +25,8 @@ def _figures(session: Session) -> list[str]:
 # %% ../../nbs/api/widgets/report.ipynb #61b08f73
 def write_report(model: Any, data: Any, path: PathLike, images_per_concept: int = 6) -> Path:
     """Write the report for a fitted model and some images."""
-    session, scene, concepts, examples = Session(model, data), views.DiskScene(model), {}, []
+    session, scene, examples = Session(model, data), views.DiskScene(model), []
+    concepts: dict[int, dict[str, Any]] = {}
     for name in model.tree_.nodes:
         concepts[scene.place[name]] = {
             "images": views.gallery(session, session.ranking(name), 0, images_per_concept),

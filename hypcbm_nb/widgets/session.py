@@ -60,6 +60,7 @@ class Session:
         self.phrase: tuple[str, Tensor] | None = None
         self.confusion: tuple[int, int] | None = None
         self.versus: Any = None
+        self.suggestion: tuple[Any, Any] | None = None
         self.page, self.shown_class, self.version, self.message = 0, 0, 0, ""
         self.plans, self.undone = [Plan()], list[Plan]()
         self._thumbnails: dict[int, str] = {}
@@ -259,7 +260,7 @@ class Session:
             self.model.suggest(self.image_features, label, allow=allow, propagate=self.plan.propagate, most=4)
             for allow in ("suppress", "both")
         ]
-        self.suggestion: tuple[Any, Any] | None = (
+        self.suggestion = (
             label,
             min((plan for plan in found if plan is not None), key=len, default=None),
         )

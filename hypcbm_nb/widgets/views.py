@@ -13,13 +13,13 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from ..geometry.disk import Projection, project, tree_layout
-from .session import PAGE, Session
 from torch import Tensor
 
 from .._devices import to_numpy
 from .._files import bundled
 from ..geometry.cones import half_aperture
+from ..geometry.disk import Projection, project, tree_layout
+from .session import PAGE, Session
 
 # %% ../../nbs/api/widgets/views.ipynb #93508bec
 @cache

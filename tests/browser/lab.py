@@ -114,7 +114,7 @@ def notebook_in_lab(page, folder, cells, run=True):
 
 def drawn(page):
     """The nodes, labels and marks of the disk's last frame."""
-    page.wait_for_function("document.querySelector('.hc-disk canvas')?.drawn?.nodes.length", timeout=300_000)
+    page.wait_for_function("document.querySelector('.hc-disk canvas')?.drawn?.nodes.length", timeout=150_000)
     return page.evaluate("document.querySelector('.hc-disk canvas').drawn")
 
 

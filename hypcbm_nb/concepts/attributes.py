@@ -25,7 +25,7 @@ def _shares(table: pd.DataFrame, path: PathLike) -> pd.DataFrame:
     return numbers / (100 if numbers.to_numpy().max() > 1 or table.map(lambda cell: "%" in cell).any(axis=None) else 1)
 
 # %% ../../nbs/api/concepts/attributes.ipynb #ed302b8d
-def concepts_from_attributes(path: PathLike, p: int = 5, q: int = 6, threshold: float = 0.25) -> ConceptBank:
+def concepts_from_attributes(path: PathLike, p: int = 5, q: int = 6, threshold: float = 0.02) -> ConceptBank:
     """A bank of parts and descriptions. `threshold` is a share of a class's images."""
     if not (p >= 1 and q >= 1 and 0 < threshold <= 1):
         raise ValueError(f"p and q must be 1 or more and threshold a share up to 1, not {p}, {q} and {threshold}.")

@@ -6,6 +6,9 @@ format:
   html:
     theme: default
     toc: true
+    code-overflow: wrap
+    grid:
+      body-width: 1000px
     css: styles.css
     html-math-method: mathml
     include-in-header:

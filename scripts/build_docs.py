@@ -5,6 +5,7 @@ python scripts/build_docs.py
 Quarto must be on PATH, or installed from conda-forge into .tools/quarto.
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -43,6 +44,7 @@ def broken_links() -> Iterator[str]:
     for file, page in pages.items():
         for link in map(urlsplit, page.links):
             target = (file.parent / unquote(link.path)).resolve() if link.path else file
+            target = target / "index.html" if target.is_dir() else target
             found = unquote(link.fragment) in pages[target].anchors if target in pages else target.is_file()
             if not (link.scheme or found):
                 yield f"{file.relative_to(SITE)}: broken link {link.geturl()}"
@@ -54,4 +56,8 @@ if __name__ == "__main__":
         sys.exit("The docs need Quarto: micromamba create --prefix ./.tools/quarto --channel conda-forge quarto")
     subprocess.run(["bash", "-c", BUILD, "build", QUARTO], cwd=ROOT, check=True)
     (SITE / "plotly.min.js").write_text(plotly.offline.get_plotlyjs(), "utf-8")
+    # Quarto adds these two libraries to every page with HTML output. Nothing here uses them.
+    unused = r"<script[^>]*(?:requirejs|jquery)[^>]*></script>|<script[^>]*>define\('jquery'.*?</script>"
+    for file in SITE.rglob("*.html"):
+        file.write_text(re.sub(unused, "", file.read_text("utf-8")), "utf-8")
     sys.exit("\n".join(broken_links()) or 0)

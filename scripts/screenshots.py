@@ -30,7 +30,7 @@ def main(out: Path) -> None:
             page.wait_for_timeout(1200)
             page.locator(selector).last.screenshot(path=out / f"{name}.png")
 
-        page.mouse.click(*lab.position(page, "canine"))
+        page.mouse.click(*lab.position(page, "goods vehicle"))
         page.get_by_role("button", name="Centre").wait_for()
         page.wait_for_timeout(800)
         page.get_by_role("button", name="Centre").click()

@@ -4,7 +4,7 @@ const SLIDERS = [["curvature", "c", 0.02, 2, 0.02], ["k", "K", 0.01, 0.3, 0.01],
 
 function render({ model, el }) {
   const sliders = SLIDERS.map(([name, label, min, max, step]) =>
-    `<label>${label} <input type="range" name="${name}" min="${min}" max="${max}" step="${step}"> <output></output></label>`);
+    `<label style="margin-right: 1.5em">${label} <input type="range" name="${name}" min="${min}" max="${max}" step="${step}"> <output></output></label>`);
   el.innerHTML = `<section class="hc" data-lm-suppress-shortcuts="true"><div class="hc-row">${sliders.join("")}</div>
     <canvas width="720" height="720" style="max-width: 360px" tabindex="0" aria-label="Drag the concept, or use the arrow keys"></canvas><p></p></section>`;
   const canvas = el.querySelector("canvas");

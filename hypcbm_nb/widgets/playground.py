@@ -26,7 +26,7 @@ class ConePlayground(anywidget.AnyWidget):
     """Drag the concept, or move it with the arrow keys. `position` is in the unit disk."""
 
     _esm, _css = static("playground.js"), static("explorer.css")
-    position = traitlets.List([0.15, 0.05]).tag(sync=True)
+    position = traitlets.List([0.08, 0.03]).tag(sync=True)
     curvature = traitlets.Float(0.1).tag(sync=True)
     k = traitlets.Float(0.04).tag(sync=True)
     eta = traitlets.Float(1.4).tag(sync=True)

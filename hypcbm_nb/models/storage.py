@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 import safetensors
 import safetensors.torch
-import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 

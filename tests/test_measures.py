@@ -19,7 +19,8 @@ def test_kappa_is_zero_for_an_independent_parent_and_one_for_a_perfect_one():
 
 
 def test_chance_is_what_shuffling_leaves_and_the_baseline_is_matched(model, test):
-    cones, cosine = hc.evaluate.consistency(model, test).itertuples()
+    cones, cosine, unlifted = hc.evaluate.consistency(model, test).itertuples()
+    assert unlifted.active == pytest.approx(cones.active, abs=0.01)
     active, rng = dict(zip(model.concepts_, model.transform(test).T > 0, strict=True)), np.random.default_rng(0)
 
     def pooled(order):

@@ -31,9 +31,13 @@ def pooled_consistency(active: Tensor, children: Sequence[int], parents: Sequenc
     return float(observed), float(chance), float((observed - chance) / (1 - chance))
 
 # %% ../../nbs/api/evaluate/hierarchy.ipynb #0e14a6d5
-def cosines(model: HypCBM, features: Tensor) -> Tensor:
-    """Cosine scores on the model's own embedding."""
-    return normalize(model.backbone_.embed(features)) @ normalize(model._state["points"]).T
+def cosines(model: HypCBM, features: Tensor) -> dict[str, Tensor]:
+    """Cosine scores on the model's own embedding. A lift does not serve cosines, so also on the pair beneath it."""
+    own, flat = model.backbone_, model.backbone_.flat()
+    scores = {"matched cosine": normalize(own.embed(features)) @ normalize(model._state["points"]).T}
+    if flat is not own:
+        scores["matched cosine, before the lift"] = flat.embed(features) @ flat.encode_text(model.concepts_).T
+    return scores
 
 # %% ../../nbs/api/evaluate/hierarchy.ipynb #fab43740
 def matched_threshold(scores: Tensor, active: Tensor) -> Tensor:
@@ -63,14 +67,12 @@ def consistency(
     children, parents = ([model._column_of(name) for name in side] for side in zip(*pairs, strict=True))
     masks: list[tuple[float, str, Tensor]] = []
     if isinstance(model, HypCBM):
-        similarity, twin = cosines(model, features), model._copy()
+        similarities, twin = cosines(model, features), model._copy()
         for eta in [model.eta_] if etas is None else etas:
             twin._facts["eta"] = eta
             active = twin._scores(features) > 0
-            masks += [
-                (eta, "cones", active),
-                (eta, "matched cosine", similarity > matched_threshold(similarity, active)),
-            ]
+            masks.append((eta, "cones", active))
+            masks += [(eta, name, values > matched_threshold(values, active)) for name, values in similarities.items()]
     else:
         masks.append((np.nan, type(model).__name__, model._scores(features) > activity_threshold(model)))
     rows = [

@@ -62,9 +62,10 @@ def _fused_on_cpu(z: Tensor, v: Tensor, eta: float, curvature: float, aperture: 
     columns = [(1 + curvature * norm**2).sqrt().numpy(), norm.numpy(), ((norm > 0) / aperture).numpy()]
     # NumPy asks the system for huge pages, which makes first writes to a large result cheaper.
     out = torch.from_numpy(np.empty((len(z), len(v)), np.float32))
+    # One product straight into the result needs no more memory than many, and is quicker.
+    torch.mm(z, axes.T, out=out)
     for points, result in zip(z.split(block), out.split(block), strict=True):
         norm2, near = torch.linalg.vector_norm(points, dim=1).square(), np.empty(len(points), np.int32)
-        torch.mm(points, axes.T, out=result)
         _activate(result.numpy(), norm2.numpy(), (1 + curvature * norm2).sqrt().numpy(), *columns, eta, near)
         if near.any():
             for pairs in (result < 0).nonzero().split(4096):

@@ -33,7 +33,8 @@ def half_aperture(concepts: Tensor, curvature: float, k: float = 0.04) -> Tensor
     if not (k > 0 and curvature > 0):
         raise ValueError(f"k and curvature must be positive, not {k} and {curvature}.")
     limit = 2 * k / math.sqrt(curvature)
-    norm = safe_sqrt(torch.as_tensor(concepts).square().sum(-1))
+    points = torch.as_tensor(concepts)
+    norm: Tensor = torch.linalg.vector_norm(points if points.is_floating_point() else points.float(), dim=-1)
     # The floor keeps asin's argument at or under 1 − 1e-6, where its slope is finite.
     return torch.asin(limit / norm.clamp_min(limit / (1 - 1e-6)))
 
@@ -71,8 +72,9 @@ def exterior_angle(points: Tensor, concepts: Tensor, curvature: float) -> Tensor
     z, v = as_points(points, concepts)
     if not curvature > 0:
         raise ValueError(f"curvature must be positive, not {curvature}.")
-    axes, concept_norm = unit_axes(v)
-    projection, point_norm = z @ axes.T, safe_sqrt(z.square().sum(1, keepdim=True))
+    # Dividing the product, not the concepts, spares a copy of them when there are few points.
+    concept_norm, point_norm = torch.linalg.vector_norm(v, dim=1), safe_sqrt(z.square().sum(1, keepdim=True))
+    projection = z @ v.T / torch.where(concept_norm == 0, 1, concept_norm)
     angle = angle_from_projection(projection, point_norm, concept_norm, curvature)
     near = (projection.square() > (1 - NEAR_AXIS) * point_norm.square()).nonzero()
     if not len(near):

@@ -82,7 +82,11 @@ class HypCBM(BudgetedModel):
         )
 
     def _margins(self, features: Tensor) -> Tensor:
-        return self.eta_ - self._ratios(features)
+        # No ratio exceeds this η, so the fused kernel clips nothing.
+        points, (curvature, k) = self._state["points"], self._cone.values()
+        widest = math.pi / float(half_aperture(points, curvature, k).min())
+        unclipped = cone_activation(self.backbone_.embed(features), points, widest, curvature=curvature, k=k)
+        return unclipped.add_(self.eta_ - widest)
 
     def _scores(self, features: Tensor) -> Tensor:
         curvature, k = self._cone.values()

@@ -64,6 +64,7 @@ class Session:
         self.page, self.shown_class, self.version, self.message = 0, 0, 0, ""
         self.plans, self.undone = [Plan()], list[Plan]()
         self._thumbnails: dict[int, str] = {}
+        self.ranking(model.concepts_[0])  # Scores every image now, so that the first click is quick.
         self.show(int(self.errors[0]) if len(self.errors) else 0)
 
     def changed(self) -> None:

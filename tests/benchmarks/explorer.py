@@ -74,5 +74,5 @@ with (
     print(f"Dragging: {page.evaluate(DRAG, centre):.0f} frames a second")
     page.mouse.up()
     page.get_by_text("The model: budget").click()
-    page.wait_for_timeout(5000)
+    page.locator(".js-plotly-plot").wait_for()
     print(f"Plotly figures alive: {page.locator('.js-plotly-plot').count()}")

@@ -21,6 +21,7 @@ import pandas as pd
 import scipy.sparse
 import scipy.special
 
+COLUMNS = ["solver", "seconds", "peak MB", "lam", "weights per class", "objective", "accuracy", "converged"]
 BUDGETS = (5, 10, 20, 50, 100)
 AUTHORS_LAMS = (1e-3, 5e-4, 1e-4, 5e-5, 1e-5, 5e-6)
 GLMNET = """
@@ -136,15 +137,16 @@ def work(name, folder, lam):
     (folder / "rows.json").write_text(json.dumps(rows))
 
 
-def activations(data, bank, backbone, folder):
+def activations(data, bank, backbone, resolution, folder):
     import hypcbm_nb as hc
 
     development = hc.load_images(data, verify=False).subset("train")[:13_000]
-    model = hc.HypCBM(bank, backbone, budgets=()).fit(development[:10_000])
+    model = hc.HypCBM(bank, hc.load_backbone(backbone, resolution=resolution), budgets=()).fit(development[:10_000])
     X = scipy.sparse.csr_matrix(model.transform(development))
     scipy.sparse.save_npz(folder / "X.npz", X)
     np.save(folder / "y.npy", np.searchsorted(model.classes_, development.labels))
     print(f"{X.shape[1]} concepts, {X.nnz / np.prod(X.shape):.1%} active")
+    model.backbone_.text_encoder.encode(["loads the encoder"])
     for edit in (
         lambda: model.ban(model.concepts_[np.abs(model.coef_).sum(0).argmax()]),
         lambda: model.add_concept("a speckled shell"),
@@ -159,21 +161,20 @@ def main():
     parser.add_argument("data")
     parser.add_argument("bank")
     parser.add_argument("--backbone", default="dinov2-small")
+    parser.add_argument("--resolution", type=int)
     parser.add_argument("--peers", nargs="*", default=["sgd", "saga", "glm_saga", "glmnet"])
     arguments, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        activations(arguments.data, arguments.bank, arguments.backbone, folder)
+        activations(arguments.data, arguments.bank, arguments.backbone, arguments.resolution, folder)
         for solver in ["ours, budget 10", "ours, five budgets", *arguments.peers]:
             if (solver == "glmnet" and not shutil.which("Rscript")) or (solver == "glm_saga" and not find_spec(solver)):
                 print(f"{solver} is not installed")
                 continue
             lam = rows[0][3] if rows else 0
             subprocess.run([sys.executable, "-W", "ignore", __file__, "--work", solver, name, str(lam)], check=True)
-            rows += json.loads((folder / "rows.json").read_text())
-            print(f"{solver}: {rows[-1][1]:.2f} s", flush=True)
-    columns = ["solver", "seconds", "peak MB", "lam", "weights per class", "objective", "accuracy", "converged"]
-    print(pd.DataFrame(rows, columns=columns).to_string(index=False, float_format="%.6g"))
+            rows += (new := json.loads((folder / "rows.json").read_text()))
+            print(pd.DataFrame(new, columns=COLUMNS).to_string(index=False, float_format="%.6g"), flush=True)
 
 
 if __name__ == "__main__":

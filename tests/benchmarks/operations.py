@@ -1,6 +1,6 @@
 """Cone activation, interventions, embedding and start-up, each beside its floor.
 
-python tests/benchmarks/kernels.py [--device cuda] [--only activation intervention agreement embedding start]
+python tests/benchmarks/operations.py [--device cuda] [--only activation intervention agreement embedding start]
 
 On a GPU, `agreement` checks the activation, solver, lift and interventions against the CPU.
 """

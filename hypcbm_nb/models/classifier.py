@@ -190,8 +190,8 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
 
     def _summarise(self, examples: Examples) -> None:
         """Record what "absent" and "present" mean for each concept, and its mean score per class."""
-        step = max(1, len(examples.targets) // 20_000)
-        scores = torch.cat([self._scores(rows) for rows in examples.features[::step].split(BLOCK)]).cpu()
+        step, done = max(1, len(examples.targets) // 20_000), len(self._state.get("class_means", ()))
+        scores = torch.cat([self._scores(rows)[:, done:] for rows in examples.features[::step].split(BLOCK)]).cpu()
         targets, ordered = examples.targets[::step].cpu(), scores.sort(0).values
         if self._signed:
             low, high = ordered[int(0.05 * len(scores))], ordered[int(0.99 * len(scores))]
@@ -200,12 +200,13 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
                 torch.zeros_like(scores[0]),
                 ordered.gather(0, len(scores) - 1 - (scores > 0).sum(0, keepdim=True) // 10)[0],
             )
-            high = torch.where(high > 0, high, high[high > 0].median().nan_to_num(1))
+            levels = torch.cat([self._state.get("high", high[:0]).cpu(), high])
+            high = torch.where(high > 0, high, levels[levels > 0].median().nan_to_num(1))
         totals = scores.new_zeros(len(self.classes_), scores.shape[1]).index_add_(0, targets, scores)
         means = totals.T / targets.bincount(minlength=len(self.classes_)).clamp_min(1)
         for key, value in {"low": low, "high": high, "class_means": means}.items():
             known = self._state.get(key, value[:0]).cpu()
-            self._state[key] = torch.cat([known, value[len(known) :]]).to(examples.features.device)
+            self._state[key] = torch.cat([known, value[len(known) - done :]]).to(examples.features.device)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -126,3 +126,8 @@ def test_the_bundled_banks():
     assert any(bank[grandparent].parents for c in bank for p in c.parents for grandparent in bank[p].parents)
     two_level = hc.load_concepts("sample-parts")
     assert two_level.links(classes).sum(0).tolist() == [30] * 10 and "model-labelled" in two_level.source.lower()
+
+
+def test_a_table_pasted_inside_a_code_fence(tmp_path):
+    (tmp_path / "bank.csv").write_text("```csv\nconcept,class\nfur,cat\n```\n")
+    assert hc.load_concepts(tmp_path / "bank.csv").names == ["fur"]

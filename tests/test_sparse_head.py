@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 import hypcbm_nb as hc
-from hypcbm_nb.sparse import solver
+from hypcbm_nb.sparse import lasso, local_model
 
 
 def problem(rows=400, columns=30, classes=5, shift=0.6, seed=0):
@@ -97,12 +97,7 @@ def test_a_warm_refit_without_a_column_equals_a_cold_fit():
 def test_the_accelerators_inner_solver_reaches_the_same_optimum(monkeypatch):
     X, y = problem(shift=-1)
     expected = hc.fit_head(X, y, 2e-3)
-
-    def by_fista(hessian, slope, sizes, l1, l2, tolerance, weight):
-        tensors = map(torch.from_numpy, (hessian, slope, weight))
-        weight[:] = solver._lasso_by_fista(*tensors, solver.Penalty(l1 + l2, l1 / (l1 + l2))).numpy()
-
-    monkeypatch.setattr(solver.kernels, "coordinate_descent", by_fista)
+    monkeypatch.setattr(local_model, "PivotedLassos", lasso.BatchedLassos)
     assert hc.fit_head(X, y, 2e-3).objective == pytest.approx(expected.objective, rel=1e-5)
 
 

@@ -20,11 +20,11 @@ from torch import Tensor
 from .._devices import Device
 from .design import Point
 from .problem import Penalty, Problem
-from .solver import kkt_residual, solve
+from .solver import Memory, kkt_residual, solve
 
 # %% ../../nbs/api/sparse/head.ipynb #b8c7bdcc
 _LAM_STEP = 0.5
-_ROUGH = 0.2
+_ROUGH = 0.3
 _SMALLEST_LAM = 1e-5
 
 # %% ../../nbs/api/sparse/head.ipynb #045b6346
@@ -71,7 +71,7 @@ def _head(point: Point, penalty: Penalty, tol: float) -> Head:
 class _Path:
     def __init__(self, problem: Problem, l1_ratio: float, ridge: float, max_rounds: int, start: Head | None) -> None:
         self.problem, self.l1_ratio, self.ridge, self.max_rounds = problem, l1_ratio, ridge, max_rounds
-        self.point = problem.origin()
+        self.point, self.memory = problem.origin(), Memory(problem)
         self.largest = self.lam = max(float(self.point.gradient.abs().max()), 1e-12) / max(l1_ratio, 1e-2)
         self.earlier: tuple[float, Point] | None = None
         if start is not None:
@@ -84,7 +84,8 @@ class _Path:
     def count(self) -> int:
         return int(self.point.weight.count_nonzero())
 
-    def move(self, lam: float, tol: float) -> None:
+    def move(self, lam: float, tol: float | None = None) -> None:
+        """Solve at `lam`: to `tol`, or roughly."""
         penalty, here = Penalty(lam, self.l1_ratio, self.ridge), self.point
         start, stride = here, math.log(lam / self.lam)
         if self.earlier and stride:
@@ -99,7 +100,12 @@ class _Path:
             self.earlier = (self.lam, here)
         elif self.earlier and abs(math.log(lam / self.earlier[0])) < 0.1:
             self.earlier = None
-        self.lam, self.point = lam, solve(self.problem, start, penalty, tol, self.max_rounds)
+        # A rough solve only has to tell which weights are non-zero, and the biases matter little to that.
+        bias_share = 0.1 if tol is None else 1.0
+        self.lam = lam
+        self.point = solve(
+            self.problem, start, penalty, _ROUGH if tol is None else tol, self.max_rounds, self.memory, bias_share
+        )
 
     def to_count(self, most: int, tol: float, slack: float) -> tuple[float, Point]:
         """A solution with at most `most` weights, and within `slack` of that where the path has one."""
@@ -107,7 +113,7 @@ class _Path:
         # Rough solves bring the count near, at a rate estimated from the last step.
         while self.count < (0.97 - slack) * most and self.lam > floor:
             lam, count = self.lam, max(self.count, 1)
-            self.move(max(floor, lam * max(_LAM_STEP, min(0.9, (count / aim) ** (1 / growth)))), _ROUGH)
+            self.move(max(floor, lam * max(_LAM_STEP, min(0.9, (count / aim) ** (1 / growth)))))
             growth = min(2.0, max(0.15, math.log(max(self.count, 1) / count) / math.log(lam / self.lam)))
         too_dense, too_sparse, lam = 0.0, math.inf, self.lam
         best: tuple[int, float, Point] | None = None
@@ -163,7 +169,7 @@ def fit_head(
     penalty = Penalty(lam, l1_ratio, ridge)
     path = _Path(Problem(X, y, sample_weight, class_weight, allowed, device), l1_ratio, ridge, max_rounds, start)
     while path.lam * _LAM_STEP > lam:
-        path.move(path.lam * _LAM_STEP, _ROUGH)
+        path.move(path.lam * _LAM_STEP)
     path.move(lam, tol)
     return _head(path.point, penalty, tol)
 

@@ -22,6 +22,8 @@ from . import kernels
 
 # %% ../../nbs/api/sparse/design.ipynb #ae449a29
 _SPARSE_BELOW = 0.5
+_WELL_FILLED = 0.08
+_DENSE_BYTES = 1 << 27
 
 # %% ../../nbs/api/sparse/design.ipynb #b5239bbc
 @dataclass
@@ -116,28 +118,45 @@ class SparseDesign:
             block = part.tocsc()
             rows[offset : offset + block.nnz], values[offset : offset + block.nnz] = block.indices, block.data
             first.append(block.indptr.astype(np.uint64) + offset)
-        self._by_column = (np.stack(first), rows, values, size)
+        room = _DENSE_BYTES // (self.shape[0] * matrix.dtype.itemsize)
+        filled = np.argsort(-sums[0])[: min(room, int((sums[0] > _WELL_FILLED * self.shape[0]).sum()))]
+        self._slots, dense = np.full(self.shape[1], -1), np.zeros((len(first), len(filled), size), matrix.dtype)
+        self._slots[filled] = np.arange(len(filled))
+        self._by_column = (np.stack(first), rows, values, self._slots, dense)
+        kernels.fill_dense(*self._by_column)
         scatter = sums[2] - sums[1] ** 2 / self.shape[0]
         self.varies = torch.from_numpy(scatter > 1e-11 * sums[2])
         self.spread = torch.from_numpy(scatter.clip(0) / sums[0].clip(1)).to(self.dtype)
 
+    def visits(self, pairs: Tensor) -> tuple[Tensor, Tensor]:
+        """The (class, column) `pairs`, and an order for them in which each dense column is fetched once."""
+        return pairs, torch.from_numpy(self._slots)[pairs[:, 1]].argsort(stable=True)
+
     def evaluate_pairs(
-        self, pairs: Tensor, values: Tensor, bias: Tensor, targets: Tensor, shares: Tensor, whole: bool = False
+        self,
+        visits: tuple[Tensor, Tensor],
+        values: Tensor,
+        bias: Tensor,
+        targets: Tensor,
+        shares: Tensor,
+        whole: bool = False,
     ) -> Point:
-        """`evaluate` for the weights `values` at `pairs`. Unless `whole`, the gradient is listed like them."""
+        """`evaluate` for the weights `values` at `visits`. Unless `whole`, the gradient is listed like them."""
         losses, sums = torch.empty_like(shares), bias.new_empty(2, len(self._by_column[0]), len(bias))
         listed, full = (
             bias.new_zeros(threads(), len(values)),
             bias.new_zeros(threads(), self.shape[1] * whole, len(bias)),
         )
-        tensors = (pairs, values, bias, targets, shares, losses, sums, listed, full)
+        tensors = (*visits, values, bias, targets, shares, losses, sums, listed, full)
         kernels.full_pass(*self._by_column, *(tensor.contiguous().numpy() for tensor in tensors))
         gradient = full.sum(0).T.contiguous() if whole else listed.sum(0)
         return Point(values, bias, (losses * shares).sum(dtype=torch.float64), gradient, sums[0].sum(0), sums[1])
 
     def evaluate(self, weight: Tensor, bias: Tensor, targets: Tensor, shares: Tensor) -> Point:
         pairs = weight.nonzero()
-        point = self.evaluate_pairs(pairs, weight[pairs[:, 0], pairs[:, 1]], bias, targets, shares, whole=True)
+        point = self.evaluate_pairs(
+            self.visits(pairs), weight[pairs[:, 0], pairs[:, 1]], bias, targets, shares, whole=True
+        )
         point.weight = weight
         return point
 
@@ -145,7 +164,7 @@ class SparseDesign:
         running = torch.nn.functional.pad(point.curvature.double().clamp_min(1e-30).cumsum(0), (0, 0, 1, 0))
         pairs, chosen = point.weight.nonzero(), torch.zeros(len(point.bias), count, dtype=torch.int64)
         values = point.weight[pairs[:, 0], pairs[:, 1]]
-        tensors = (pairs, values, point.bias, targets, shares, count * running / running[-1], chosen)
+        tensors = (*self.visits(pairs), values, point.bias, targets, shares, count * running / running[-1], chosen)
         kernels.draw_rows(*self._by_column, *(tensor.contiguous().numpy() for tensor in tensors))
         return chosen
 
@@ -153,8 +172,8 @@ class SparseDesign:
         n_classes, size = columns.shape
         slots = torch.full((n_classes, self.shape[1]), -1, dtype=torch.int32)
         slots.scatter_(1, columns, torch.where(used, torch.arange(size, dtype=torch.int32), -1))
-        mean = torch.empty(n_classes, size, dtype=self.dtype)
-        covariance = torch.empty(n_classes, size, size, dtype=self.dtype)
+        mean = torch.zeros(n_classes, size, dtype=self.dtype)
+        covariance = torch.zeros(n_classes, size, size, dtype=self.dtype)
         arrays = (rows.numpy(), slots.numpy(), mean.numpy(), covariance.numpy())
         kernels.sampled_moments(*self._by_row, *arrays)
         return mean, covariance

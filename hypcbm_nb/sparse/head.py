@@ -19,13 +19,13 @@ from torch import Tensor
 
 from .._devices import Device
 from .design import Point
+from .lam_search import LAM_STEP, LamSearch
 from .problem import Penalty, Problem
 from .solver import Memory, kkt_residual, solve
 
 # %% ../../nbs/api/sparse/head.ipynb #b8c7bdcc
-_LAM_STEP = 0.5
-_ROUGH = 0.3
-_SMALLEST_LAM = 1e-5
+# As shares of the largest useful λ. Rounding may stop the path anywhere between them.
+_SMALLEST_LAM, _SAFE_LAM = 1e-5, 1e-3
 
 # %% ../../nbs/api/sparse/head.ipynb #045b6346
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,44 +101,49 @@ class _Path:
         elif self.earlier and abs(math.log(lam / self.earlier[0])) < 0.1:
             self.earlier = None
         # A rough solve only has to tell which weights are non-zero, and the biases matter little to that.
-        bias_share = 0.1 if tol is None else 1.0
+        goal, bias_share = (min(0.3, 0.02 + 0.4 * abs(stride)), 0.1) if tol is None else (tol, 1.0)
         self.lam = lam
-        self.point = solve(
-            self.problem, start, penalty, _ROUGH if tol is None else tol, self.max_rounds, self.memory, bias_share
-        )
+        self.point = solve(self.problem, start, penalty, goal, self.max_rounds, self.memory, bias_share)
+
+    def _likely_count(self) -> float:
+        """The count that a rough solve heads for. About 4 in 10 of the weights that want to enter will stay."""
+        waiting = (self.point.weight == 0) & (self.point.gradient.abs() > self.lam * self.l1_ratio)
+        return self.count + 0.4 * int(waiting.sum())
+
+    def _floor(self, tol: float) -> float:
+        """The λ below which the rounding of the logits would hide a residual of `tol`."""
+        point, shares = self.point, self.problem.shares
+        rounding = torch.finfo(shares.dtype).eps * point.bias.abs().max()
+        noise = float(rounding * (point.curvature.sum(0).max() * shares.square().sum()).sqrt())
+        return min(_SAFE_LAM * self.largest, max(_SMALLEST_LAM * self.largest, noise / max(tol, 1e-30)))
 
     def to_count(self, most: int, tol: float, slack: float) -> tuple[float, Point]:
         """A solution with at most `most` weights, and within `slack` of that where the path has one."""
-        aim, floor, growth = (1 - slack / 2) * most + 0.01, _SMALLEST_LAM * self.largest, 0.5
-        # Rough solves bring the count near, at a rate estimated from the last step.
-        while self.count < (0.97 - slack) * most and self.lam > floor:
-            lam, count = self.lam, max(self.count, 1)
-            self.move(max(floor, lam * max(_LAM_STEP, min(0.9, (count / aim) ** (1 / growth)))))
-            growth = min(2.0, max(0.15, math.log(max(self.count, 1) / count) / math.log(lam / self.lam)))
-        too_dense, too_sparse, lam = 0.0, math.inf, self.lam
+        search = LamSearch((1 - slack / 2) * most + 0.01, self._floor(tol))
+        count: float = self.count
+        lam = search.after(self.lam, count)
+        while abs(count - search.aim) > max(1, (0.04 + slack / 2) * most) and not search.exhausted(1.03):
+            self.move(lam)
+            count, search.floor = self._likely_count(), max(search.floor, self._floor(tol))
+            lam = search.after(lam, count)
+        # Rough counts may be wrong, so they must not fence in the exact search.
+        search.forget_bounds()
+        if abs(count - search.aim) <= slack / 4 * most:
+            lam = self.lam
         best: tuple[int, float, Point] | None = None
         for attempt in range(60):
             self.move(lam, tol)
-            count = self.count
-            if count > most:
-                too_dense = lam
-            else:
-                too_sparse = lam
-                best = (count, lam, self.point) if best is None or count >= best[0] else best
-            if best and (
-                best[0] >= (1 - slack) * most or too_sparse <= floor or too_sparse < 1.002 * too_dense or attempt > 14
-            ):
+            if self.count <= most and (best is None or self.count >= best[0]):
+                best = (self.count, lam, self.point)
+            lam = search.after(lam, self.count)
+            if best and (best[0] >= (1 - slack) * most or search.exhausted(1.002) or attempt > 14):
                 return best[1:]
-            lam = max(floor, lam * min(2.0, max(_LAM_STEP, (max(count, 1) / aim) ** (1 / growth))))
-            growth *= 0.8
-            if not too_dense < lam < too_sparse:
-                lam = math.sqrt(too_dense * too_sparse) if 0 < too_dense * too_sparse < math.inf else 1.01 * self.lam
         return self.largest, self.problem.origin()
 
     def resolvable(self, lam: float, point: Point, most: int, tol: float) -> tuple[float, Point]:
         """A budget that cannot be filled drives λ under the gradient's rounding noise. Back off until it converges."""
-        while lam < 1e-3 * self.largest and kkt_residual(point, Penalty(lam, self.l1_ratio, self.ridge)) > tol:
-            self.move(4 * lam, tol)
+        while lam < _SAFE_LAM * self.largest and kkt_residual(point, Penalty(lam, self.l1_ratio, self.ridge)) > tol:
+            self.move(2 * lam, tol)
             if self.count > most:
                 break
             lam, point = self.lam, self.point
@@ -168,8 +173,8 @@ def fit_head(
     """
     penalty = Penalty(lam, l1_ratio, ridge)
     path = _Path(Problem(X, y, sample_weight, class_weight, allowed, device), l1_ratio, ridge, max_rounds, start)
-    while path.lam * _LAM_STEP > lam:
-        path.move(path.lam * _LAM_STEP)
+    while path.lam * LAM_STEP > lam:
+        path.move(path.lam * LAM_STEP)
     path.move(lam, tol)
     return _head(path.point, penalty, tol)
 

@@ -7,10 +7,10 @@ __all__ = ['LocalModel']
 
 # %% ../../nbs/api/sparse/local_model.ipynb #18835c78
 import torch
-from .lasso import BatchedLassos, PivotedLassos
 from torch import Tensor
 
 from .design import Point, SparseDesign
+from .lasso import BatchedLassos, PivotedLassos
 from .problem import Penalty, Problem
 
 # %% ../../nbs/api/sparse/local_model.ipynb #56c4eb73
@@ -36,9 +36,11 @@ class LocalModel:
         size = max(1, int(sizes.max()))
         columns, used = score.topk(size).indices, torch.arange(size, device=score.device) < sizes[:, None]
         self.owner = used.nonzero()[:, 0]
-        self.pairs, self.count = torch.stack([self.owner, columns[used]], 1), len(self.owner)
+        pairs, self.count = torch.stack([self.owner, columns[used]], 1), len(self.owner)
+        if isinstance(problem.design, SparseDesign):
+            self._visits = problem.design.visits(pairs)
         biases = torch.arange(n_classes, device=score.device) + n_classes * width
-        self.places = torch.cat([self.owner * width + self.pairs[:, 1], biases])
+        self.places = torch.cat([self.owner * width + pairs[:, 1], biases])
 
         draws = min(max(512, 8 * size), 4096)
         rows = problem.design.draw_rows(point, problem.targets, problem.shares, draws)
@@ -76,7 +78,7 @@ class LocalModel:
         problem, (weight, bias) = self.problem, self._split(position)
         if not isinstance(problem.design, SparseDesign):
             return self.enter(self.point(position))[1:]
-        point = problem.design.evaluate_pairs(self.pairs, weight, bias, problem.targets, problem.shares)
+        point = problem.design.evaluate_pairs(self._visits, weight, bias, problem.targets, problem.shares)
         return self._smooth(weight, point.loss, point.gradient, point.bias_gradient)
 
     def subgradient(self, position: Tensor, gradient: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ from .._devices import Device
 from .design import Point
 from .lam_search import LAM_STEP, LamSearch
 from .problem import Penalty, Problem
-from .solver import Memory, kkt_residual, solve
+from .solver import kkt_residual, solve
 
 # %% ../../nbs/api/sparse/head.ipynb #b8c7bdcc
 # As shares of the largest useful λ. Rounding may stop the path anywhere between them.
@@ -71,9 +71,9 @@ def _head(point: Point, penalty: Penalty, tol: float) -> Head:
 class _Path:
     def __init__(self, problem: Problem, l1_ratio: float, ridge: float, max_rounds: int, start: Head | None) -> None:
         self.problem, self.l1_ratio, self.ridge, self.max_rounds = problem, l1_ratio, ridge, max_rounds
-        self.point, self.memory = problem.origin(), Memory(problem)
+        self.point = problem.origin()
         self.largest = self.lam = max(float(self.point.gradient.abs().max()), 1e-12) / max(l1_ratio, 1e-2)
-        self.earlier: tuple[float, Point] | None = None
+        self.earlier: Point | None = None
         if start is not None:
             if start.weight.shape != problem.shape:
                 raise ValueError(f"start has weights {tuple(start.weight.shape)}; X and y need {problem.shape}.")
@@ -86,24 +86,16 @@ class _Path:
 
     def move(self, lam: float, tol: float | None = None) -> None:
         """Solve at `lam`: to `tol`, or roughly."""
-        penalty, here = Penalty(lam, self.l1_ratio, self.ridge), self.point
-        start, stride = here, math.log(lam / self.lam)
-        if self.earlier and stride:
-            before, there = self.earlier
-            reach = max(-1.5, min(1.5, stride / math.log(self.lam / before)))
-            weight = here.weight + reach * (here.weight - there.weight)
-            guess = self.problem.evaluate(
-                weight * (weight * here.weight > 0), here.bias + reach * (here.bias - there.bias)
-            )
-            start = min(here, guess, key=lambda point: float(point.loss + penalty(point.weight)))
-        if abs(stride) > 0.15:
-            self.earlier = (self.lam, here)
-        elif self.earlier and abs(math.log(lam / self.earlier[0])) < 0.1:
-            self.earlier = None
-        # A rough solve only has to tell which weights are non-zero, and the biases matter little to that.
-        goal, bias_share = (min(0.3, 0.02 + 0.4 * abs(stride)), 0.1) if tol is None else (tol, 1.0)
-        self.lam = lam
-        self.point = solve(self.problem, start, penalty, goal, self.max_rounds, self.memory, bias_share)
+        penalty, here, stride = Penalty(lam, self.l1_ratio, self.ridge), self.point, abs(math.log(lam / self.lam))
+        if tol is None:
+            # It only has to tell which weights are non-zero, and the biases matter little to that.
+            goal, bias_share = min(0.3, 0.02 + 0.4 * stride), 0.1
+        else:
+            # A stride within `tol` would otherwise leave the weights, and so their count, as they are.
+            goal, bias_share = min(tol, stride / 2) if stride > 1e-3 else tol, 1.0
+        self.lam, self.point = lam, solve(self.problem, here, penalty, goal, self.max_rounds, self.earlier, bias_share)
+        if stride > 0.05:
+            self.earlier = here
 
     def _likely_count(self) -> float:
         """The count that a rough solve heads for. About 4 in 10 of the weights that want to enter will stay."""

@@ -15,7 +15,7 @@ from .problem import Penalty, Problem
 
 # %% ../../nbs/api/sparse/local_model.ipynb #56c4eb73
 # Rival classes that move at once see up to twice the curvature of each alone.
-_DAMPING = 1.5
+_DAMPING = 1.3
 _CANDIDATE = 0.85
 
 # %% ../../nbs/api/sparse/local_model.ipynb #4f9fdf67
@@ -31,7 +31,7 @@ class LocalModel:
         active = point.weight != 0
         score = torch.where(active, torch.inf, point.gradient.abs())
         counts = active.sum(1)
-        room = counts + (counts // 2).clamp_min(12 if penalty.l1 else width)
+        room = counts + counts.clamp_min(12 if penalty.l1 else width)
         sizes = torch.minimum((score > _CANDIDATE * penalty.l1).sum(1), room)
         size = max(1, int(sizes.max()))
         columns, used = score.topk(size).indices, torch.arange(size, device=score.device) < sizes[:, None]

@@ -1325,6 +1325,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                  'hypcbm_nb/sparse/lasso.py'),
                                         'hypcbm_nb.sparse.lasso._pivot': ('api/sparse/lasso.html#_pivot', 'hypcbm_nb/sparse/lasso.py'),
                                         'hypcbm_nb.sparse.lasso._sweep': ('api/sparse/lasso.html#_sweep', 'hypcbm_nb/sparse/lasso.py'),
+                                        'hypcbm_nb.sparse.lasso._sweep_at_once': ( 'api/sparse/lasso.html#_sweep_at_once',
+                                                                                   'hypcbm_nb/sparse/lasso.py'),
                                         'hypcbm_nb.sparse.lasso._table': ('api/sparse/lasso.html#_table', 'hypcbm_nb/sparse/lasso.py')},
             'hypcbm_nb.sparse.local_model': { 'hypcbm_nb.sparse.local_model.LocalModel': ( 'api/sparse/local_model.html#localmodel',
                                                                                            'hypcbm_nb/sparse/local_model.py'),

@@ -4,10 +4,11 @@ import scipy.sparse
 import scipy.special
 import torch
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import Lasso, LogisticRegression
 
 import hypcbm_nb as hc
-from hypcbm_nb.sparse import lasso, local_model
+from hypcbm_nb.sparse import design, lasso, local_model, solver
+from hypcbm_nb.sparse.problem import Penalty, Problem
 
 
 def problem(rows=400, columns=30, classes=5, shift=0.6, seed=0):
@@ -99,6 +100,74 @@ def test_the_accelerators_inner_solver_reaches_the_same_optimum(monkeypatch):
     expected = hc.fit_head(X, y, 2e-3)
     monkeypatch.setattr(local_model, "PivotedLassos", lasso.BatchedLassos)
     assert hc.fit_head(X, y, 2e-3).objective == pytest.approx(expected.objective, rel=1e-5)
+
+
+@pytest.mark.parametrize("pivots", [300, 0], ids=["pivoted", "inverted"])
+def test_the_small_lassos_match_scikit_learn_from_call_to_call(pivots, monkeypatch):
+    monkeypatch.setattr(lasso, "_PIVOTS_AT_MOST", pivots)
+    rng, sizes, l1 = np.random.default_rng(0), [12, 0, 7], 0.05
+    columns = rng.normal(size=(3, 60, 12)) + 2 * rng.normal(size=(3, 60, 1))
+    hessian = columns.transpose(0, 2, 1) @ columns / 60
+    start = rng.normal(size=19) * (rng.random(19) < 0.5)
+    lassos = lasso.PivotedLassos(torch.tensor(hessian), torch.tensor(sizes), torch.tensor(start), l1)
+    for _ in range(4):
+        parts = [(columns[0], start[:12], rng.normal(size=60)), (columns[2, :, :7], start[12:], rng.normal(size=60))]
+        slope = np.concatenate([X.T @ (X @ w - y) / 60 for X, w, y in parts])
+        peers = [Lasso(l1, fit_intercept=False, tol=1e-12, max_iter=10**6).fit(X, y).coef_ for X, _, y in parts]
+        ours = lassos(torch.tensor(start), torch.tensor(slope)).numpy()
+        assert np.allclose(ours, np.concatenate(peers), atol=1e-8) and 0 < np.count_nonzero(ours) < 19
+        start = ours + 0.1 * rng.normal(size=19)
+
+
+def test_a_pure_ridge_matches_scikit_learn():
+    X, y = problem()
+    peer = LogisticRegression(C=1 / (1e-2 * len(y)), tol=1e-10, max_iter=1000).fit(X, y)
+    assert np.allclose(hc.fit_head(X, y, 1e-2, 0, tol=1e-6).weight, peer.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("room", [0, 7, 30], ids=lambda room: f"{room} dense columns")
+def test_sparse_and_dense_passes_agree(room, monkeypatch):
+    X, y = problem(4099)
+    monkeypatch.setattr(design, "_DENSE_BYTES", room * X[:, 0].nbytes)
+    torch.manual_seed(0)
+    weight = torch.randn(5, 30, dtype=torch.float64) * (torch.rand(5, 30) < 0.4)
+    rest = torch.randn(5, dtype=torch.float64), torch.tensor(y), torch.rand(len(y), dtype=torch.float64)
+    sparse, expected = design.as_design(X), design.DenseDesign(torch.tensor(X)).evaluate(weight, *rest)
+    whole = sparse.evaluate(weight, *rest)
+    listed = sparse.evaluate_pairs(sparse.visits(weight.nonzero()), weight[weight != 0], *rest)
+    assert torch.allclose(whole.loss, expected.loss) and torch.allclose(whole.gradient, expected.gradient)
+    assert torch.allclose(listed.gradient, expected.gradient[weight != 0])
+
+
+def test_a_step_needs_nothing_from_the_device(monkeypatch):
+    """Tensors on the meta device hold no values, so any read by the host raises."""
+    monkeypatch.setattr(local_model, "PivotedLassos", lasso.BatchedLassos)
+    data = Problem(*problem(shift=-1))
+    descent = solver._Descent(local_model.LocalModel(data, data.origin(), Penalty(1e-2, 0.99)), data.origin(), None)
+    for holder in (data, data.design, descent, descent.memory, descent.model, descent.model.lassos):
+        for name, value in vars(holder).items():
+            if isinstance(value, torch.Tensor):
+                setattr(holder, name, value.to("meta"))
+    data.design.device = torch.device("meta")
+    descent.step()
+    assert descent.position.is_meta
+    with pytest.raises(RuntimeError, match="meta"):
+        descent.finished(0.01, 1)
+
+
+def test_a_large_budget_converges_among_groups_of_rival_classes():
+    """Such a group moves together almost for free, which one Hessian per class does not see."""
+    rng, y = np.random.default_rng(0), np.arange(2000) % 20
+    centres = 2 * rng.normal(size=(4, 16)).repeat(5, 0) + 0.6 * rng.normal(size=(20, 16))
+    X = (((centres[y] + rng.normal(size=(2000, 16))) @ rng.normal(size=(16, 200))) / 50 - 0.1).clip(0)
+    head = hc.fit_path(X.astype(np.float32), y, (30,), max_rounds=10)[30]
+    assert head.converged and kkt(X, y, head) < 2e-2 and head.budget > 29
+
+
+def test_columns_that_are_all_constant_give_the_class_shares():
+    y = np.arange(120) % 4 % 3
+    head = hc.fit_path(np.ones((120, 2), np.float32), y, (1,))[1]
+    assert head.converged and np.allclose(head.bias.softmax(0), [0.5, 0.25, 0.25])
 
 
 def test_an_unfinished_fit_warns():

@@ -72,7 +72,8 @@ class _Path:
     def __init__(self, problem: Problem, l1_ratio: float, ridge: float, max_rounds: int, start: Head | None) -> None:
         self.problem, self.l1_ratio, self.ridge, self.max_rounds = problem, l1_ratio, ridge, max_rounds
         self.point = problem.origin()
-        self.largest = self.lam = max(float(self.point.gradient.abs().max()), 1e-12) / max(l1_ratio, 1e-2)
+        # With no usable column every λ gives the same head.
+        self.largest = self.lam = (float(self.point.gradient.abs().max()) or 1.0) / max(l1_ratio, 1e-2)
         self.earlier: Point | None = None
         if start is not None:
             if start.weight.shape != problem.shape:
@@ -163,7 +164,7 @@ def fit_head(
     non-zero, `start` is a head to continue from, and `tol` bounds the KKT residual as a share of `lam`.
     `ridge` adds ridge/2 · |W|² to the objective.
     """
-    penalty = Penalty(lam, l1_ratio, ridge)
+    penalty = Penalty(float(lam), l1_ratio, ridge)
     path = _Path(Problem(X, y, sample_weight, class_weight, allowed, device), l1_ratio, ridge, max_rounds, start)
     while path.lam * LAM_STEP > lam:
         path.move(path.lam * LAM_STEP)

@@ -45,6 +45,18 @@ def _sweep(hessian: Array, starts: Array, corners: Array, signs: Array, tables: 
             if signs[starts[c] + k] != 0:
                 _pivot(table, k, True)
 
+# %% ../../nbs/api/sparse/lasso.ipynb #e9fd75dd
+_PIVOTS_AT_MOST = 300
+
+# %% ../../nbs/api/sparse/lasso.ipynb #70d7f3de
+def _sweep_at_once(table: Tensor, active: Tensor) -> None:
+    """The same by matrix products, which are faster once a table outgrows the processor's cache."""
+    inside, outside = active.nonzero(), (~active).nonzero()
+    inverse, cross = torch.linalg.inv(table[inside, inside.T]), table[inside, outside.T]
+    solved = inverse @ cross
+    table[outside, outside.T] -= cross.T @ solved
+    table[inside, inside.T], table[inside, outside.T], table[outside, inside.T] = -inverse, solved, solved.T
+
 # %% ../../nbs/api/sparse/lasso.ipynb #1ee643dd
 @helper
 def _descend(table: Array, start: Array, slope: Array, l1: float, sign: Array, weight: Array) -> None:
@@ -91,32 +103,39 @@ def _descend_all(
 class PivotedLassos:
     """Exact, on a CPU. `hessian` is (classes, S, S), padded beyond each class's `sizes`. Vectors hold no padding."""
 
-    def __init__(self, hessian: Tensor, sizes: Tensor, weight: Tensor) -> None:
+    def __init__(self, hessian: Tensor, sizes: Tensor, weight: Tensor, l1: float) -> None:
         self._starts, self._corners = (np.append(0, sizes.numpy() ** power).cumsum() for power in (1, 2))
         self._weight = weight.numpy().astype(float)
-        self._signs, self._tables = np.sign(self._weight), np.empty(self._corners[-1])
-        _sweep(hessian.numpy(), self._starts, self._corners, self._signs, self._tables)
+        # Without an L1 term every weight is free, whatever its sign.
+        self._l1, self._signs = float(l1), np.sign(self._weight) if l1 else np.ones_like(self._weight)
+        self._tables, large = np.empty(self._corners[-1]), sizes.numpy() > _PIVOTS_AT_MOST
+        pivots = self._signs * ~large.repeat(sizes.numpy())
+        _sweep(hessian.numpy(), self._starts, self._corners, pivots, self._tables)
+        for c in np.flatnonzero(large):
+            active = torch.from_numpy(self._signs[self._starts[c] : self._starts[c + 1]] != 0)
+            table = torch.from_numpy(self._tables[self._corners[c] : self._corners[c + 1]])
+            _sweep_at_once(table.view(len(active), -1), active)
 
-    def __call__(self, start: Tensor, slope: Tensor, l1: float) -> Tensor:
+    def __call__(self, start: Tensor, slope: Tensor) -> Tensor:
         """The w that minimises slope·d + ½ d·H·d + l1·|w|, where d = w − start."""
         vectors = start.double().numpy(), slope.double().numpy()
-        _descend_all(self._tables, self._starts, self._corners, *vectors, float(l1), self._signs, self._weight)
+        _descend_all(self._tables, self._starts, self._corners, *vectors, self._l1, self._signs, self._weight)
         return start.new_tensor(self._weight)
 
 # %% ../../nbs/api/sparse/lasso.ipynb #cddfbccf
 class BatchedLassos:
     """The same by a fixed number of FISTA steps, so that an accelerator never waits for the host."""
 
-    def __init__(self, hessian: Tensor, sizes: Tensor, weight: Tensor) -> None:
-        self._hessian, root = hessian, hessian.diagonal(dim1=1, dim2=2).sqrt()
+    def __init__(self, hessian: Tensor, sizes: Tensor, weight: Tensor, l1: float) -> None:
+        self._hessian, self._l1, root = hessian, l1, hessian.diagonal(dim1=1, dim2=2).sqrt()
         self._bound = root * (hessian.abs() @ (1 / root)[:, :, None])[:, :, 0]
         self._listed = (torch.arange(root.shape[1], device=root.device) < sizes[:, None]).flatten().nonzero()[:, 0]
 
     def _padded(self, vector: Tensor) -> Tensor:
         return vector.new_zeros(self._bound.numel()).index_copy_(0, self._listed, vector).view_as(self._bound)
 
-    def __call__(self, start: Tensor, slope: Tensor, l1: float) -> Tensor:
-        start, slope, bound = self._padded(start), self._padded(slope), self._bound
+    def __call__(self, start: Tensor, slope: Tensor) -> Tensor:
+        start, slope, bound, l1 = self._padded(start), self._padded(slope), self._bound, self._l1
         weight, ahead, age = start, start, torch.zeros_like(start[:, :1])
         for _ in range(100):
             pull = slope + ((ahead - start)[:, None] @ self._hessian)[:, 0]

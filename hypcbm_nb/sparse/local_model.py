@@ -52,7 +52,7 @@ class LocalModel:
         hessian *= self.curvature[:, None, None]
         diagonal += penalty.l2
         lassos = PivotedLassos if score.device.type == "cpu" else BatchedLassos
-        self.lassos = lassos(hessian, sizes, point.weight.take(self.places[: self.count]))
+        self.lassos = lassos(hessian, sizes, point.weight.take(self.places[: self.count]), penalty.l1)
 
     def _split(self, vector: Tensor) -> tuple[Tensor, Tensor]:
         return vector[: self.count], vector[self.count :]
@@ -93,7 +93,7 @@ class LocalModel:
     def minimiser(self, position: Tensor, gradient: Tensor) -> Tensor:
         """The model's optimum. Centring the columns takes the bias out of the lasso."""
         (start, bias), (slope, bias_slope) = self._split(position), self._split(gradient)
-        weight = self.lassos(start, slope - self.mean * bias_slope[self.owner], self.penalty.l1)
+        weight = self.lassos(start, slope - self.mean * bias_slope[self.owner])
         shift = (bias_slope / self.curvature).index_add_(0, self.owner, self.mean * (weight - start))
         return torch.cat([weight, bias - shift])
 

@@ -107,6 +107,13 @@ def _ahead(work: Callable[[Any], Any], items: Iterable[Any], depth: int) -> Iter
         while pending:
             yield pending.popleft().result()
 
+# %% ../../nbs/api/backbones/embedding.ipynb #485adf5d
+def _in_turn(work: Callable[[Any], Any], chunks: Iterable[Sequence[int]]) -> Iterator[Any]:
+    """For an encoder on the CPU, whose threads would stall on one that shares its core with a decoder."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        for rows in chunks:
+            yield [item for part in pool.map(work, [[row] for row in rows]) for item in part]
+
 # %% ../../nbs/api/backbones/embedding.ipynb #f17f1ca2
 def _file_key(ref: ImageRef) -> str:
     try:
@@ -142,10 +149,12 @@ def embed_images(encoder: Encoder, refs: Sequence[ImageRef], skip_unreadable: bo
         return decoded
 
     step = max(32, batcher.size)
+    chunks = [missing[start : start + step] for start in range(0, len(missing), step)]
+    on_cpu = str(getattr(encoder, "device", None)) == "cpu"
     unsaved: list[tuple[str, str, Array]] = []
     try:
         with progress("Embedding images", len(missing)) as bar:
-            for chunk in _ahead(decode, [missing[start : start + step] for start in range(0, len(missing), step)], 4):
+            for chunk in _in_turn(decode, chunks) if on_cpu else _ahead(decode, chunks, 4):
                 known = cache.get([key for _, key, _, _ in chunk])
                 new = {key: item for _, key, _, item in chunk if key not in known}
                 known.update(zip(new, batcher(list(new.values())), strict=True))

@@ -105,6 +105,8 @@ class ImageEncoder(Pretrained):
 
     @cached_property
     def _runner(self) -> Any:
+        # Freeing one large block makes glibc keep a batch's buffers, instead of faulting them in again for each layer.
+        np.empty(31 << 20, np.uint8)
         if self.precision == "float32":
             return self.network
         network = self._load().eval().to(self.device, _DTYPES[self.precision])

@@ -131,6 +131,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                             'hypcbm_nb/backbones/embedding.py'),
                                                'hypcbm_nb.backbones.embedding._file_key': ( 'api/backbones/embedding.html#_file_key',
                                                                                             'hypcbm_nb/backbones/embedding.py'),
+                                               'hypcbm_nb.backbones.embedding._in_turn': ( 'api/backbones/embedding.html#_in_turn',
+                                                                                           'hypcbm_nb/backbones/embedding.py'),
                                                'hypcbm_nb.backbones.embedding._open_cache': ( 'api/backbones/embedding.html#_open_cache',
                                                                                               'hypcbm_nb/backbones/embedding.py'),
                                                'hypcbm_nb.backbones.embedding.embed_images': ( 'api/backbones/embedding.html#embed_images',

@@ -113,7 +113,12 @@ class BudgetedModel(ConceptModel):
         return self._examples is not None and bool(self._head.lam)
 
     def _refit(self, allowed: Tensor) -> Head:
-        return self._path(self._training(), [self.budget], allowed=allowed, start=self._head, slack=0.05)[self.budget]
+        problem, done = self._problem(examples := self._training()), len(self._state["class_means"])
+        if done < len(self.concepts_):
+            # Here, because scoring the training images is the slowest part of an edit and should happen once.
+            added = problem["X"][:, done:]
+            self._summarise(examples, added if isinstance(added, Tensor) else torch.from_numpy(added.toarray()))
+        return fit_path(budgets=[self.budget], allowed=allowed, start=self._head, slack=0.05, **problem)[self.budget]
 
     def with_budget(self, budget: float) -> Self:
         """A copy with another budget and the same edits. A budget that is not in `path_` needs the training data."""

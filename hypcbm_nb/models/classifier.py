@@ -188,10 +188,16 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
         self._state = {key: value.contiguous() for key, value in self._state.items()}
         self._summarise(examples)
 
-    def _summarise(self, examples: Examples) -> None:
-        """Record what "absent" and "present" mean for each concept, and its mean score per class."""
+    def _summarise(self, examples: Examples, added: Tensor | None = None) -> None:
+        """Record what "absent" and "present" mean for each concept, and its mean score per class.
+
+        After an edit, `added` holds the scores of the concepts that have no record yet.
+        """
         step, done = max(1, len(examples.targets) // 20_000), len(self._state.get("class_means", ()))
-        scores = torch.cat([self._scores(rows)[:, done:] for rows in examples.features[::step].split(BLOCK)]).cpu()
+        if added is None:
+            scores = torch.cat([self._scores(rows)[:, done:] for rows in examples.features[::step].split(BLOCK)]).cpu()
+        else:
+            scores = added[::step].cpu()
         targets, ordered = examples.targets[::step].cpu(), scores.sort(0).values
         if self._signed:
             low, high = ordered[int(0.05 * len(scores))], ordered[int(0.99 * len(scores))]

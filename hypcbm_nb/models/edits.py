@@ -203,7 +203,6 @@ class Editable(Intervenable):
         point = self._point_of(name)
         edited._state["points"] = torch.cat([self._state["points"], point])
         edited.tree_ = self.tree_.extended([name], edited._new_edges() + [Edge(parent, name) for parent in above])
-        edited._summarise(self._training())
         return self._commit(
             edited, Edit("add", name, [name], None, None, True, self._head, arguments={"parents": above}), held_out
         )

@@ -166,8 +166,10 @@ def fit_head(
     """
     penalty = Penalty(float(lam), l1_ratio, ridge)
     path = _Path(Problem(X, y, sample_weight, class_weight, allowed, device), l1_ratio, ridge, max_rounds, start)
-    while path.lam * LAM_STEP > lam:
-        path.move(path.lam * LAM_STEP)
+    # Short steps keep the working set small. Without an L1 term it holds every weight anyway.
+    step = LAM_STEP if l1_ratio else LAM_STEP**5
+    while path.lam * step > lam:
+        path.move(path.lam * step)
     path.move(lam, tol)
     return _head(path.point, penalty, tol)
 

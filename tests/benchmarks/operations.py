@@ -84,7 +84,7 @@ def agreement(device):
 def embedding(device):
     train, test = hc.load_images("sample").split()
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder) / f"{row}.jpg" for row in range(96)]
+        paths = [Path(folder) / f"{row}.jpg" for row in range(64)]
         for row, path in enumerate(paths):
             train[row].resize((500, 375)).save(path, quality=90)
         for precision in ("float32", "bfloat16", "int8") if device == "cpu" else ("float32", "float16"):
@@ -101,7 +101,7 @@ def embedding(device):
                 with patch.dict(os.environ, HYPCBM_CACHE=tempfile.mkdtemp(dir=folder)):
                     backbone.features(paths)
 
-            bare, ours = medians(forward, whole, repeats=3)
+            bare, ours = medians(forward, whole, repeats=9)
             accuracy = hc.HypCBM("sample", backbone).fit(train).score(test)
             print(
                 f"Embedding, {precision}: {len(paths) / ours:.1f} images/s, {bare / ours:.0%} of the bare rate; "

@@ -3,12 +3,14 @@
 python tests/benchmarks/solver.py CIFAR100_FOLDER BANK.json [--peers sgd saga glm_saga glmnet]
 
 Each solver runs in a process of its own, so its peak memory is its own. glm_saga and R's glmnet are optional.
+Our times are the median of three runs.
 """
 
 import argparse
 import json
 import resource
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -35,13 +37,16 @@ cat(fit$a0[, last], file="bias.txt"); cat(took[["elapsed"]], fit$lambda[last], f
 """
 
 
-def ours(X, y, budgets):
+def ours(X, y, budgets, ridge=0.0):
     import hypcbm_nb as hc
 
     hc.fit_path(X[:2000], y[:2000], (1,))  # Loads the compiled kernels.
-    start = time.perf_counter()
-    heads = hc.fit_path(X, y, budgets)
-    return time.perf_counter() - start, [(h.lam, h.weight.numpy(), h.bias.numpy(), h.converged) for h in heads.values()]
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        heads = hc.fit_path(X, y, budgets, ridge=ridge)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), [(h.lam, h.weight.numpy(), h.bias.numpy(), h.converged) for h in heads.values()]
 
 
 def sgd(X, y, lam, folder):
@@ -102,6 +107,7 @@ def glmnet(X, y, lam, folder):
 SOLVERS = {
     "ours, budget 10": lambda X, y, lam, folder: ours(X, y, (10,)),
     "ours, five budgets": lambda X, y, lam, folder: ours(X, y, BUDGETS),
+    "ours, with the model's ridge": lambda X, y, lam, folder: ours(X, y, BUDGETS, np.load(folder / "ridge.npy").item()),
     "sgd": sgd,
     "saga": saga,
     "glm_saga": glm_saga,
@@ -145,7 +151,8 @@ def activations(data, bank, backbone, resolution, folder):
     X = scipy.sparse.csr_matrix(model.transform(development))
     scipy.sparse.save_npz(folder / "X.npz", X)
     np.save(folder / "y.npy", np.searchsorted(model.classes_, development.labels))
-    print(f"{X.shape[1]} concepts, {X.nnz / np.prod(X.shape):.1%} active")
+    np.save(folder / "ridge.npy", ridge := model._problem(model._training())["ridge"])
+    print(f"{X.shape[1]} concepts, {X.nnz / np.prod(X.shape):.1%} active, ridge {ridge:.2g}")
     model.backbone_.text_encoder.encode(["loads the encoder"])
     for edit in (
         lambda: model.ban(model.concepts_[np.abs(model.coef_).sum(0).argmax()]),
@@ -154,6 +161,22 @@ def activations(data, bank, backbone, resolution, folder):
         start = time.perf_counter()
         entry = edit()
         print(f"Warm refit, {entry.action} {entry.concept!r}: {time.perf_counter() - start:.2f} s", flush=True)
+
+
+def compare(table):
+    """Our runs against the authors' sweep, whose accuracy is interpolated to our numbers of weights, and glmnet."""
+    runs = dict(list(table.groupby("solver", sort=False)))
+    if "sgd" in runs:
+        peer = runs["sgd"].sort_values("weights per class")
+        for name, run in runs.items():
+            if name.startswith("ours") and len(run) == len(BUDGETS):
+                lead = run.accuracy - np.interp(run["weights per class"], peer["weights per class"], peer.accuracy)
+                speed = peer.seconds.max() / run.seconds.max()
+                print(f"{name}: {speed:.0f} times as fast as sgd; points ahead {(100 * lead).round(1).tolist()}")
+    if "glmnet" in runs:
+        peer, run = runs["glmnet"].iloc[0], runs["ours, budget 10"].iloc[0]
+        speed, excess = peer.seconds / run.seconds, run.objective / peer.objective - 1
+        print(f"ours, budget 10: {speed:.0f} times as fast as glmnet; objective {excess:+.3%}")
 
 
 def main():
@@ -167,7 +190,8 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         activations(arguments.data, arguments.bank, arguments.backbone, arguments.resolution, folder)
-        for solver in ["ours, budget 10", "ours, five budgets", *arguments.peers]:
+        ridged = ["ours, with the model's ridge"] if np.load(folder / "ridge.npy") else []
+        for solver in ["ours, budget 10", "ours, five budgets", *ridged, *arguments.peers]:
             if (solver == "glmnet" and not shutil.which("Rscript")) or (solver == "glm_saga" and not find_spec(solver)):
                 print(f"{solver} is not installed")
                 continue
@@ -175,6 +199,7 @@ def main():
             subprocess.run([sys.executable, "-W", "ignore", __file__, "--work", solver, name, str(lam)], check=True)
             rows += (new := json.loads((folder / "rows.json").read_text()))
             print(pd.DataFrame(new, columns=COLUMNS).to_string(index=False, float_format="%.6g"), flush=True)
+    compare(pd.DataFrame(rows, columns=COLUMNS))
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ def agreement(device):
 def embedding(device):
     train, test = hc.load_images("sample").split()
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder) / f"{row}.jpg" for row in range(64)]
+        paths = [Path(folder) / f"{row}.jpg" for row in range(32)]
         for row, path in enumerate(paths):
             train[row].resize((500, 375)).save(path, quality=90)
         for precision in ("float32", "bfloat16", "int8") if device == "cpu" else ("float32", "float16"):
@@ -101,11 +101,13 @@ def embedding(device):
                 with patch.dict(os.environ, HYPCBM_CACHE=tempfile.mkdtemp(dir=folder)):
                     backbone.features(paths)
 
-            bare, ours = medians(forward, whole, repeats=9)
+            # Short runs compared in pairs, since a shared machine's speed drifts by more than the gap to be measured.
+            bare, ours = np.array([(timed(forward), timed(whole)) for _ in range(16)])[1:].T
+            low, share, high = np.quantile(bare / ours, [0.25, 0.5, 0.75])
             accuracy = hc.HypCBM("sample", backbone).fit(train).score(test)
             print(
-                f"Embedding, {precision}: {len(paths) / ours:.1f} images/s, {bare / ours:.0%} of the bare rate; "
-                f"sample accuracy {accuracy:.1%}",
+                f"Embedding, {precision}: {len(paths) / np.median(ours):.1f} images/s, {share:.0%} of the bare rate "
+                f"(quartiles {low:.0%} and {high:.0%}); sample accuracy {accuracy:.1%}",
                 flush=True,
             )
 

@@ -131,3 +131,11 @@ def test_the_bundled_banks():
 def test_a_table_pasted_inside_a_code_fence(tmp_path):
     (tmp_path / "bank.csv").write_text("```csv\nconcept,class\nfur,cat\n```\n")
     assert hc.load_concepts(tmp_path / "bank.csv").names == ["fur"]
+
+
+def test_a_total_row_is_no_class_and_does_not_turn_shares_into_percentages(tmp_path):
+    file = tmp_path / "birds.csv"
+    file.write_text("class,wing::red,wing::blue\ncardinal,0.9,0.3\njay,0.2,0.8\nTotal,1.1,1.1\n")
+    with pytest.warns(hc.HypCBMWarning, match="Total"):
+        bank = hc.concepts_from_attributes(file, threshold=0.5)
+    assert (bank["wing: red"].classes, bank["wing: blue"].classes) == (("cardinal",), ("jay",))

@@ -9,6 +9,7 @@ __all__ = ['concepts_from_attributes']
 import numpy as np
 import pandas as pd
 
+from .._errors import warn
 from .._files import PathLike
 from .._names import readable
 from .._tables import read_table
@@ -30,6 +31,10 @@ def concepts_from_attributes(path: PathLike, p: int = 5, q: int = 6, threshold: 
     if not (p >= 1 and q >= 1 and 0 < threshold <= 1):
         raise ValueError(f"p and q must be 1 or more and threshold a share up to 1, not {p}, {q} and {threshold}.")
     table = read_table(path, "attribute table", {"class": ["class", "label", "species", "category"]}, ["class"])
+    # Its sums would also make shares look like percentages.
+    if len(table) and table["class"].iloc[-1].lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
+        warn(f"Left out the last line of '{path}', {table['class'].iloc[-1]!r}. If it is a class, move it up.")
+        table = table.iloc[:-1]
     attributes = [column for column in table.columns if "::" in column]
     if not attributes or table.empty:
         raise ValueError(f"'{path}' needs a row per class, and columns headed part::description.")

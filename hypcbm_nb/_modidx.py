@@ -700,6 +700,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                 'hypcbm_nb/geometry/activation.py'),
                                                'hypcbm_nb.geometry.activation._margin': ( 'api/geometry/activation.html#_margin',
                                                                                           'hypcbm_nb/geometry/activation.py'),
+                                               'hypcbm_nb.geometry.activation._mend_near_pairs': ( 'api/geometry/activation.html#_mend_near_pairs',
+                                                                                                   'hypcbm_nb/geometry/activation.py'),
                                                'hypcbm_nb.geometry.activation.cone_activation': ( 'api/geometry/activation.html#cone_activation',
                                                                                                   'hypcbm_nb/geometry/activation.py')},
             'hypcbm_nb.geometry.cones': { 'hypcbm_nb.geometry.cones._angle': ( 'api/geometry/cones.html#_angle',

@@ -105,9 +105,13 @@ def test_the_fused_kernel_matches_float64_in_any_block_size():
         assert (hc.cone_activation(z, v, 2.5, curvature=0.1, block=block) - exact).abs().max() < 1e-4
 
 
-def test_the_accelerator_route_matches_float64(monkeypatch):
-    monkeypatch.setattr(activation, "_compiled_margin", lambda device: activation._margin)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_accelerator_route_matches_float64(monkeypatch, compiled):
+    if not compiled:
+        monkeypatch.setattr(activation, "_compiled_margin", lambda device: activation._margin)
     z, v = points(0, 300, 0.1, 32), points(1, 50, 0.06, 32)
+    z[:50], z[150:200], z[299], v[3] = v, 2 * v, 0, 0
+    z, v = z.float().double(), v.float().double()
     result = activation._fused_by_torch(z.float(), v.float(), 2.5, 0.1, hc.half_aperture(v.float(), 0.1), 128)
     assert (result - hc.cone_activation(z, v, 2.5, curvature=0.1)).abs().max() < 1e-4
 

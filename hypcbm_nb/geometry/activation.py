@@ -57,6 +57,14 @@ def _activate(
         near[i] = count
 
 # %% ../../nbs/api/geometry/activation.ipynb #45a7800d
+def _mend_near_pairs(out: Tensor, z: Tensor, v: Tensor, eta: float, curvature: float, aperture: Tensor) -> Tensor:
+    """Replace each -1 in `out` by the exact activation."""
+    for pairs in (out < 0).nonzero().split(4096):
+        rows, cols = pairs.T
+        out[rows, cols] = (eta - paired_angle(z[rows], v[cols], curvature) / aperture[cols]).relu()
+    return out
+
+
 def _fused_on_cpu(z: Tensor, v: Tensor, eta: float, curvature: float, aperture: Tensor, block: int) -> Tensor:
     axes, norm = unit_axes(v)
     columns = [(1 + curvature * norm**2).sqrt().numpy(), norm.numpy(), ((norm > 0) / aperture).numpy()]
@@ -68,16 +76,14 @@ def _fused_on_cpu(z: Tensor, v: Tensor, eta: float, curvature: float, aperture: 
         norm2, near = torch.linalg.vector_norm(points, dim=1).square(), np.empty(len(points), np.int32)
         _activate(result.numpy(), norm2.numpy(), (1 + curvature * norm2).sqrt().numpy(), *columns, eta, near)
         if near.any():
-            for pairs in (result < 0).nonzero().split(4096):
-                rows, cols = pairs.T
-                result[rows, cols] = (eta - paired_angle(points[rows], v[cols], curvature) / aperture[cols]).relu()
+            _mend_near_pairs(result, points, v, eta, curvature, aperture)
     return out
 
 # %% ../../nbs/api/geometry/activation.ipynb #430b31a8
-def _margin(
-    projection: Tensor, point_norm: Tensor, norm: Tensor, aperture: Tensor, eta: Tensor, curvature: float
-) -> Tensor:
-    return (eta - angle_from_projection(projection, point_norm, norm, curvature) / aperture).relu()
+def _margin(out: Tensor, point_norm: Tensor, norm: Tensor, aperture: Tensor, eta: Tensor, curvature: float) -> None:
+    """`_activate` in torch: projections become activations in place, or -1 near an axis."""
+    margin = (eta - angle_from_projection(out, point_norm, norm, curvature) / aperture).relu()
+    out.copy_(torch.where(out.square() > (1 - NEAR_AXIS) * point_norm.square(), -1, margin))
 
 # %% ../../nbs/api/geometry/activation.ipynb #e3215e84
 @cache
@@ -94,9 +100,12 @@ def _compiled_margin(device: torch.device) -> Callable[..., Any]:
 # %% ../../nbs/api/geometry/activation.ipynb #b488f047
 def _fused_by_torch(z: Tensor, v: Tensor, eta: float, curvature: float, aperture: Tensor, block: int) -> Tensor:
     axes, norm = unit_axes(v)
-    margin, out, top = _compiled_margin(z.device), z.new_empty(len(z), len(v)), z.new_tensor(eta)
-    for points, result in zip(z.split(block), out.split(block), strict=True):
-        result.copy_(margin(points @ axes.T, points.norm(dim=1, keepdim=True), norm, aperture, top, curvature))
+    margin, out, top = _compiled_margin(z.device), z @ axes.T, z.new_tensor(eta)
+    for result, point_norm in zip(out.split(block), z.norm(dim=1, keepdim=True).split(block), strict=True):
+        margin(result, point_norm, norm, aperture, top, curvature)
+    # One read by the host, after the loop, tells which rows have a pair near an axis.
+    for rows in (out.amin(1) < 0).nonzero()[:, 0].split(block):
+        out[rows] = _mend_near_pairs(out[rows], z[rows], v, eta, curvature, aperture)
     return out
 
 # %% ../../nbs/api/geometry/activation.ipynb #fe3c9f0e

@@ -54,6 +54,7 @@ def activation(device):
         f"Activation: {ours:.3f} s, product {bare:.3f} s, ratio {ours / bare:.2f}, largest error {error:.1e} "
         f"({(exact > 0).double().mean():.0%} active)"
     )
+    assert error < 1e-4
 
 
 def intervention(device):

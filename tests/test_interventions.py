@@ -101,3 +101,10 @@ def test_a_failed_edit_changes_nothing(model, test):
     with pytest.raises(hc.UnreadableImageError):
         model.ban("animal", held_out=(["gone.png"], ["cat"]))
     assert model.edits_ == [] and model.coef_[CAT].any()
+
+
+def test_a_refit_uses_the_training_images_given_last(model, test):
+    model.set_params(ridge=0).use_training_data(test).ban("cat-like")
+    head, free = model.head_, model._pinned(model.edits_).isnan()
+    direct = hc.fit_head(model.transform(test), test.labels, head.lam, allowed=free)
+    assert head.objective == pytest.approx(direct.objective, rel=1e-2)

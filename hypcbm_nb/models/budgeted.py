@@ -68,6 +68,9 @@ class BudgetedModel(ConceptModel):
         by_class: Array = compute_sample_weight(self.class_weight, self.classes_[to_numpy(examples.targets)])
         return by_class if examples.weights is None else by_class * examples.weights
 
+    def _design(self, features: Tensor) -> Any:
+        return design_matrix(self._scores, features, not self._signed)
+
     def _problem(self, examples: Examples) -> dict[str, Any]:
         """The arguments that `fit_head` and `fit_path` share."""
         ridge, size = self.ridge, len(examples.targets)
@@ -77,7 +80,7 @@ class BudgetedModel(ConceptModel):
                 if self.backbone_.label_trained
                 else 0
             )
-        matrix, weights = design_matrix(self._scores, examples.features, not self._signed), self._row_weights(examples)
+        matrix, weights = self._design(examples.features), self._row_weights(examples)
         return {
             "X": matrix,
             "y": examples.targets,

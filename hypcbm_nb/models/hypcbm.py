@@ -25,11 +25,14 @@ from ..geometry.activation import cone_activation
 from ..geometry.cones import exterior_angle, half_aperture
 from ..hierarchy.calibration import ScalingLaw, calibrate_eta, calibrate_eta_text
 from ..hierarchy.tree import ConceptTree, Edge, cone_edges
-from .budgeted import BudgetedModel, accuracy
-from .classifier import Examples
+from .budgeted import BudgetedModel, accuracy, design_matrix
+from .classifier import BLOCK, Examples
 from ..sparse.head import Head
 
 # %% ../../nbs/api/models/hypcbm.ipynb #f1ca155c
+_KEPT_POINTS = 50_000
+
+
 @dataclass(eq=False, repr=False)
 class HypCBM(BudgetedModel):
     """A hyperbolic concept bottleneck model, with scikit-learn's interface."""
@@ -42,6 +45,9 @@ class HypCBM(BudgetedModel):
     edges: str = "all"
     closure: bool = False
     head: str = "sparse"
+
+    # Features and their points under `backbone_`. A type comment keeps it from becoming a parameter.
+    _placed = None  # type: tuple[Tensor, Tensor] | None
 
     def _base_backbone(self, backbone: Backbone) -> Backbone:
         check_choice("head", self.head, ["sparse", "matrix"])
@@ -88,16 +94,26 @@ class HypCBM(BudgetedModel):
         unclipped = cone_activation(self.backbone_.embed(features), points, widest, curvature=curvature, k=k)
         return unclipped.add_(self.eta_ - widest)
 
-    def _scores(self, features: Tensor) -> Tensor:
+    def _activations(self, images: Tensor) -> Tensor:
         curvature, k = self._cone.values()
-        scores = cone_activation(
-            self.backbone_.embed(features), self._state["points"], self.eta_, curvature=curvature, k=k
-        )
+        scores = cone_activation(images, self._state["points"], self.eta_, curvature=curvature, k=k)
         return self.tree_.close(scores, self.concepts_) if self.closure else scores
+
+    def _scores(self, features: Tensor) -> Tensor:
+        return self._activations(self.backbone_.embed(features))
+
+    def _design(self, features: Tensor) -> Any:
+        """The training images' points are kept, since placing them again would take half of an edit's time."""
+        if len(features) > _KEPT_POINTS:
+            return super()._design(features)
+        if self._placed is None or self._placed[0] is not features:
+            self._placed = (features, torch.cat([self.backbone_.embed(rows) for rows in features.split(BLOCK)]))
+        return design_matrix(self._activations, self._placed[1], sparse=True)
 
     def _embed_bank(self, base: Backbone, examples: Examples) -> Tensor:
         """Fit the backbone and apply the norm filter. Returns the points of the whole bank."""
         self.backbone_ = base.fitted(examples)
+        self._placed = None
         points = self.backbone_.encode_text(self.bank_.names)
         tau, norms = self.backbone_.tau if self.tau is None else self.tau, points.norm(dim=1)
         kept = norms >= tau

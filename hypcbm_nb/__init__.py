@@ -7,16 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hypcbm_nb._errors import DownloadError as DownloadError
-    from hypcbm_nb._errors import HypCBMWarning as HypCBMWarning
-    from hypcbm_nb._errors import UnreadableImageError as UnreadableImageError
-    from hypcbm_nb._tables import write_table as write_table
+    from hypcbm_nb.common.errors import DownloadError as DownloadError
+    from hypcbm_nb.common.errors import HypCBMWarning as HypCBMWarning
+    from hypcbm_nb.common.errors import UnreadableImageError as UnreadableImageError
+    from hypcbm_nb.common.tables import write_table as write_table
     from hypcbm_nb.backbones.base import Backbone as Backbone
     from hypcbm_nb.backbones.cache import cache_info as cache_info
     from hypcbm_nb.backbones.cache import clear_cache as clear_cache
     from hypcbm_nb.backbones.embedding import Encoder as Encoder
     from hypcbm_nb.backbones.encoders import SentenceEncoder as SentenceEncoder
-    from hypcbm_nb.backbones.registry import load_backbone as load_backbone
+    from hypcbm_nb.lifts.registry import load_backbone as load_backbone
     from hypcbm_nb.concepts.attributes import concepts_from_attributes as concepts_from_attributes
     from hypcbm_nb.concepts.bank import Concept as Concept
     from hypcbm_nb.concepts.bank import ConceptBank as ConceptBank
@@ -54,13 +54,13 @@ if TYPE_CHECKING:
 
 # Each module is imported on first use, so that importing the package does not import torch.
 _MODULES = {
-    "_errors": ["DownloadError", "HypCBMWarning", "UnreadableImageError"],
-    "_tables": ["write_table"],
+    "common.errors": ["DownloadError", "HypCBMWarning", "UnreadableImageError"],
+    "common.tables": ["write_table"],
     "backbones.base": ["Backbone"],
     "backbones.cache": ["cache_info", "clear_cache"],
     "backbones.embedding": ["Encoder"],
     "backbones.encoders": ["SentenceEncoder"],
-    "backbones.registry": ["load_backbone"],
+    "lifts.registry": ["load_backbone"],
     "concepts.attributes": ["concepts_from_attributes"],
     "concepts.bank": ["Concept", "ConceptBank"],
     "concepts.files": ["load_concepts"],

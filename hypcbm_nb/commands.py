@@ -16,10 +16,10 @@ import pandas as pd
 import torch
 
 import hypcbm_nb as hc
-from ._errors import warn
-from ._files import cache_folder
-from ._tables import csv_text
 from .backbones.embedding import embed_images
+from .common.errors import warn
+from .common.files import cache_folder
+from .common.tables import csv_text
 from .data.dataset import ImageSet
 from .data.load import as_images
 

@@ -11,7 +11,7 @@ import torch
 import toys
 
 import hypcbm_nb as hc
-from hypcbm_nb._files import cache_folder
+from hypcbm_nb.common.files import cache_folder
 
 USER_CACHE = str(cache_folder())
 SCRATCH_CACHE = tempfile.TemporaryDirectory()

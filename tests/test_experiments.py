@@ -5,9 +5,9 @@ import pytest
 import toys
 
 import hypcbm_nb as hc
-from hypcbm_nb.backbones.cone_fitting import ConeRecipe
-from hypcbm_nb.backbones.lift import Lift
 from hypcbm_nb.evaluate import suite
+from hypcbm_nb.lifts.cone_fitting import ConeRecipe
+from hypcbm_nb.lifts.lift import Lift
 
 FAMILIES = {"animal": "canine feline rodent primate bird", "vehicle": "truck bicycle boat aircraft van"}
 KINDS = {f"{family} {kind}": (family, kind) for family, kinds in FAMILIES.items() for kind in kinds.split()}

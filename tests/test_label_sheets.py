@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import hypcbm_nb as hc
-from hypcbm_nb._names import match_names
-from hypcbm_nb._tables import read_table
+from hypcbm_nb.common.names import match_names
+from hypcbm_nb.common.tables import read_table
 
 LABELS = ["NA", "None", "007", "café, noir"]
 

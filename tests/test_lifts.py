@@ -4,7 +4,7 @@ import torch
 import toys
 
 import hypcbm_nb as hc
-from hypcbm_nb.backbones.order import concept_order
+from hypcbm_nb.lifts.order import concept_order
 
 
 def test_the_label_free_lift_ignores_labels_and_links(train):

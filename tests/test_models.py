@@ -67,8 +67,8 @@ class Checked(hc.HypCBM):
     expected_failed_checks=exempt,
 )
 def test_scikit_learns_estimator_checks(estimator, check, monkeypatch):
-    from hypcbm_nb.backbones.cone_fitting import ConeRecipe
-    from hypcbm_nb.backbones.lift import Lift
+    from hypcbm_nb.lifts.cone_fitting import ConeRecipe
+    from hypcbm_nb.lifts.lift import Lift
 
     monkeypatch.setattr(Lift, "recipe", ConeRecipe(steps=60))
     check(estimator)

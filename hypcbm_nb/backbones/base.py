@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .._devices import Device, pick_device
 from .embedding import Encoder, embed_images, embed_texts
+from ..common.devices import Device, pick_device
 from ..concepts.bank import ConceptBank
 from ..data.load import as_images
 from ..geometry.lorentz import exp_map

@@ -16,9 +16,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._devices import Array
-from .._errors import unknown, warn
-from .._files import cache_folder, write_atomically
+from ..common.devices import Array
+from ..common.errors import unknown, warn
+from ..common.files import cache_folder, write_atomically
 from ..data.images import digest
 
 # %% ../../nbs/api/backbones/cache.ipynb #b1213cf6

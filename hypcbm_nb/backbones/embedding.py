@@ -16,11 +16,11 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import torch
 
-from .._devices import Array
-from .._errors import UnreadableImageError
-from .._files import cache_folder
-from .._progress import progress
 from .cache import EmbeddingCache
+from ..common.devices import Array
+from ..common.errors import UnreadableImageError
+from ..common.files import cache_folder
+from ..common.progress import progress
 from ..data.images import ImageRef, digest
 
 # %% ../../nbs/api/backbones/embedding.ipynb #0c192580

@@ -18,9 +18,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .._devices import Device, pick_device
-from .._errors import DownloadError, check_choice
-from .._hub import fingerprint, from_pretrained, hub_commit, hub_file
+from ..common.devices import Device, pick_device
+from ..common.errors import DownloadError, check_choice
+from ..common.hub import fingerprint, from_pretrained, hub_commit, hub_file
 
 # %% ../../nbs/api/backbones/encoders.ipynb #352afc7a
 _DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16, "int8": torch.float32}

@@ -14,11 +14,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._devices import Device
-from .._errors import warn
-from .._hub import hub_file
 from .base import Backbone, Hyperbolic
 from .encoders import ImageEncoder, Pretrained
+from ..common.devices import Device
+from ..common.errors import warn
+from ..common.hub import hub_file
 
 # %% ../../nbs/api/backbones/hycoclip.ipynb #c6456f14
 CHECKPOINTS = {f"{kind}-{size}": f"{kind}_vit_{size}.pth" for kind in ("hycoclip", "meru", "clip") for size in "sb"}

@@ -16,10 +16,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from .._devices import Device
-from .._errors import unknown
-from .._hub import download_error, hub_file
 from .encoders import ImageEncoder, Pretrained
+from ..common.devices import Device
+from ..common.errors import unknown
+from ..common.hub import download_error, hub_file
 
 # %% ../../nbs/api/backbones/openclip.ipynb #a75eda26
 def _locate(source: str, revision: str | None) -> tuple[Path, str, str | None]:

@@ -9,10 +9,10 @@ __all__ = ['concepts_from_attributes']
 import numpy as np
 import pandas as pd
 
-from .._errors import warn
-from .._files import PathLike
-from .._names import readable
-from .._tables import read_table
+from ..common.errors import warn
+from ..common.files import PathLike
+from ..common.names import readable
+from ..common.tables import read_table
 from .bank import Concept, ConceptBank
 
 # %% ../../nbs/api/concepts/attributes.ipynb #2ac4560d

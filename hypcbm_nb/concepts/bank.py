@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._devices import Array
-from .._errors import listing, unknown, warn
-from .._files import PathLike, write_atomically
-from .._limits import MAX_CONCEPTS, MAX_PHRASE_LENGTH, check_limit
-from .._names import match_names, tidy
-from .._tables import write_table
+from ..common.devices import Array
+from ..common.errors import listing, unknown, warn
+from ..common.files import PathLike, write_atomically
+from ..common.limits import MAX_CONCEPTS, MAX_PHRASE_LENGTH, check_limit
+from ..common.names import match_names, tidy
+from ..common.tables import write_table
 
 # %% ../../nbs/api/concepts/bank.ipynb #0cca1f9c
 BANK_FORMAT, BANK_VERSION = "hypcbm-bank", 1

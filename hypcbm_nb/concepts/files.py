@@ -12,12 +12,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._errors import listing, warn
-from .._files import bundled
-from .._limits import MAX_CONCEPTS, check_limit
-from .._names import tidy
-from .._tables import TABLE_SUFFIXES, read_table
-from .._text import LIST_MARKER, parse_json, read_text, without_list_marks
+from ..common.errors import listing, warn
+from ..common.files import bundled
+from ..common.limits import MAX_CONCEPTS, check_limit
+from ..common.names import tidy
+from ..common.tables import TABLE_SUFFIXES, read_table
+from ..common.text import LIST_MARKER, parse_json, read_text, without_list_marks
 from .bank import BANK_FORMAT, BANK_VERSION, Concept, ConceptBank
 
 # %% ../../nbs/api/concepts/files.ipynb #a6f22e74

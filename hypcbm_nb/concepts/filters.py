@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from .._devices import Array
-from .._errors import listing, warn
-from .._names import readable
+from ..common.devices import Array
+from ..common.errors import listing, warn
+from ..common.names import readable
 from .bank import ConceptBank
 from .senses import choose_senses
 from .wordnet import bare, wordnet

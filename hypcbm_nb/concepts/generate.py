@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from .._errors import listing, warn
-from .._files import cache_folder, write_atomically
-from .._names import readable, tidy
-from .._progress import progress
-from .._text import LIST_MARKER, parse_json, without_list_marks
+from ..common.errors import listing, warn
+from ..common.files import cache_folder, write_atomically
+from ..common.names import readable, tidy
+from ..common.progress import progress
+from ..common.text import LIST_MARKER, parse_json, without_list_marks
 from .bank import Concept, ConceptBank
 from .files import bank_from_data, bank_from_text
 from .offline import wordnet_concepts

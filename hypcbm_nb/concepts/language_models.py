@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .._devices import Device, pick_device
-from .._errors import first_line
-from .._hub import from_pretrained
+from ..common.devices import Device, pick_device
+from ..common.errors import first_line
+from ..common.hub import from_pretrained
 
 # %% ../../nbs/api/concepts/language_models.ipynb #0199fbe6
 @dataclass

@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .._errors import listing, warn
-from .._names import readable
+from ..common.errors import listing, warn
+from ..common.names import readable
 from .bank import Concept, ConceptBank
 from .senses import choose_senses
 from .wordnet import PICTURED_TOPICS, bare, wordnet

@@ -12,8 +12,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .._errors import listing
-from .._names import match_names
+from ..common.errors import listing
+from ..common.names import match_names
 from .wordnet import bare, wordnet
 
 # %% ../../nbs/api/concepts/senses.ipynb #e1c82ae3

@@ -13,9 +13,9 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from .._errors import listing
-from .._files import bundled
-from .._names import name_key
+from ..common.errors import listing
+from ..common.files import bundled
+from ..common.names import name_key
 
 # %% ../../nbs/api/concepts/wordnet.ipynb #2ce57f04
 # Tops, animals, artefacts, body, food, places, natural objects, people, plants and substances.

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._devices import Array
-from .._errors import UnreadableImageError, listing, warn
-from .._progress import progress
+from ..common.devices import Array
+from ..common.errors import UnreadableImageError, listing, warn
+from ..common.progress import progress
 from .images import ImageRef, digest
 
 # %% ../../nbs/api/data/dataset.ipynb #e75acead

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from .._errors import listing, warn
-from .._names import match_names
+from ..common.errors import listing, warn
+from ..common.names import match_names
 from .dataset import SPLIT_NAMES, ImageSet, Skipped
 from .images import ImageRef
 

@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from .._errors import UnreadableImageError, first_line
-from .._limits import MAX_PIXELS, check_limit
+from ..common.errors import UnreadableImageError, first_line
+from ..common.limits import MAX_PIXELS, check_limit
 
 # %% ../../nbs/api/data/images.ipynb #c9d321be
 def _from_array(array: Any) -> Image.Image:

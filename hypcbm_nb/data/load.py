@@ -18,10 +18,10 @@ import pandas as pd
 import torch
 from PIL import Image
 
-from .._devices import Array
-from .._errors import listing, warn
-from .._files import PathLike
-from .._tables import TABLE_SUFFIXES
+from ..common.devices import Array
+from ..common.errors import listing, warn
+from ..common.files import PathLike
+from ..common.tables import TABLE_SUFFIXES
 from .dataset import ImageSet, verified
 from .folders import entries, read_folder
 from .images import ImageRef

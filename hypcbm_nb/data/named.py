@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import DownloadError, check_choice, first_line, unknown
-from .._files import bundled, cache_folder
-from .._tables import read_table
+from ..common.errors import DownloadError, check_choice, first_line, unknown
+from ..common.files import bundled, cache_folder
+from ..common.tables import read_table
 from .dataset import ImageSet
 from .folders import read_folder
 from .images import ImageRef

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .._errors import first_line, listing, unknown
+from ..common.errors import first_line, listing, unknown
 from .dataset import SPLIT_NAMES, ImageSet, Skipped
 from .images import ImageRef
 

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .._errors import listing, warn
-from .._names import tidy
-from .._tables import read_table
+from ..common.errors import listing, warn
+from ..common.names import tidy
+from ..common.tables import read_table
 from .dataset import SPLIT_NAMES, ImageSet, Skipped
 from .images import ImageRef
 

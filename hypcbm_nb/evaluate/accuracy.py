@@ -16,7 +16,7 @@ import torch
 from sklearn.base import clone
 from torch import Tensor
 
-from .._devices import Array
+from ..common.devices import Array
 from ..data.dataset import stratified_mask
 from ..models.budgeted import accuracy
 from ..models.classifier import labelled

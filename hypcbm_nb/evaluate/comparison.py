@@ -15,14 +15,14 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
-from .._errors import unknown
-from ..backbones.registry import load_backbone
+from ..common.errors import unknown
 from ..concepts.bank import Concept, ConceptBank
 from ..concepts.files import load_concepts
 from ..concepts.generate import generate_concepts
 from ..concepts.wordnet import bare, wordnet
 from .accuracy import refit, unpack
 from .leakage import concept_removal, errors_fixed
+from ..lifts.registry import load_backbone
 from ..models.cosine import PCBM, HybridPCBM, LinearProbe, RandomConcepts, SparsePCBM, ZeroShot
 from ..models.hypcbm import HypCBM
 from ..models.selective import LFCBM, LaBo, Yan

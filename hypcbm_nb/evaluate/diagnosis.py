@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._devices import to_numpy
+from ..common.devices import to_numpy
 from .accuracy import encoded, probe_accuracy
 from ..models.budgeted import accuracy
 from ..models.hypcbm import HypCBM

@@ -15,8 +15,8 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .._devices import to_numpy
-from .._names import match_names
+from ..common.devices import to_numpy
+from ..common.names import match_names
 from ..concepts.files import load_concepts
 from ..concepts.senses import is_held_out, wordnet_pairs
 from .accuracy import activity_threshold, fitted, refit, unpack

@@ -18,9 +18,9 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from .._errors import listing
-from .._files import PathLike
-from .._text import read_text
+from ..common.errors import listing
+from ..common.files import PathLike
+from ..common.text import read_text
 from ..data.load import as_images
 from .accuracy import encoded
 from ..models.budgeted import accuracy

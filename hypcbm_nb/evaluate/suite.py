@@ -19,11 +19,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._errors import unknown
-from .._files import PathLike, write_atomically
-from .._tables import write_table
 from ..backbones.base import Backbone
-from ..backbones.registry import describe_backbone
+from ..common.errors import unknown
+from ..common.files import PathLike, write_atomically
+from ..common.tables import write_table
 from ..concepts.bank import ConceptBank
 from ..data.dataset import ImageSet
 from ..data.images import digest
@@ -35,6 +34,7 @@ from .leakage import concept_perturbation
 from .responses import intervention_response
 from .stability import robustness
 from ..hierarchy.calibration import calibrate_eta, calibrate_eta_text
+from ..lifts.registry import describe_backbone
 from ..models.cosine import PCBM
 from ..models.hypcbm import HypCBM
 

@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._compiled import kernel, prange
-from .._devices import Array
-from .._errors import first_line, warn
+from ..common.compiled import kernel, prange
+from ..common.devices import Array
+from ..common.errors import first_line, warn
 from hypcbm_nb.geometry.cones import (
     NEAR_AXIS,
     angle_from_projection,

@@ -18,7 +18,7 @@ import scipy.sparse.csgraph
 import torch
 from torch import Tensor
 
-from .._errors import check_choice, unknown
+from ..common.errors import check_choice, unknown
 from ..concepts.bank import check_acyclic, concept_key
 from ..geometry.cones import exterior_angle, half_aperture
 

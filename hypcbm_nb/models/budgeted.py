@@ -17,7 +17,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from .._devices import Array, Device, to_numpy
+from ..common.devices import Array, Device, to_numpy
 from .classifier import BLOCK, Examples
 from .storage import ConceptModel
 from ..sparse.design import compress

@@ -22,11 +22,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from .._devices import Array, Device, to_numpy
-from .._errors import check_choice, listing, unknown, warn
-from .._names import match_names
 from ..backbones.base import Backbone, Training, as_features
-from ..backbones.registry import load_backbone
+from ..common.devices import Array, Device, to_numpy
+from ..common.errors import check_choice, listing, unknown, warn
+from ..common.names import match_names
 from ..concepts.bank import ConceptBank
 from ..concepts.files import load_concepts
 from ..concepts.filters import linked
@@ -35,6 +34,7 @@ from ..concepts.senses import is_held_out
 from ..data.dataset import ImageSet, stratified_mask
 from ..data.load import as_images, as_labels, is_one_image, load_images
 from ..hierarchy.tree import ConceptTree, Edge
+from ..lifts.registry import load_backbone
 from .explanation import LABEL_TRAINED_NOTE, ClassExplanation, Explanation
 from ..sparse.head import Head
 

@@ -17,8 +17,8 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
-from .._devices import Device, to_numpy
 from ..backbones.base import Backbone
+from ..common.devices import Device, to_numpy
 from ..concepts.bank import ConceptBank
 from .budgeted import BudgetedModel, accuracy
 from .classifier import Examples

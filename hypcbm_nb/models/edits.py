@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .._devices import Array
+from ..common.devices import Array
 from ..concepts.bank import ConceptBank, several
 from ..hierarchy.tree import Edge
 from .classifier import Examples, labelled

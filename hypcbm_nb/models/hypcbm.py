@@ -18,13 +18,13 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
-from .._errors import check_choice, warn
 from ..backbones.base import Backbone
-from ..backbones.registry import hyperbolic
+from ..common.errors import check_choice, warn
 from ..geometry.activation import cone_activation
 from ..geometry.cones import exterior_angle, half_aperture
 from ..hierarchy.calibration import ScalingLaw, calibrate_eta, calibrate_eta_text
 from ..hierarchy.tree import ConceptTree, Edge, cone_edges
+from ..lifts.registry import hyperbolic
 from .budgeted import BudgetedModel, accuracy, design_matrix
 from .classifier import BLOCK, Examples
 from ..sparse.head import Head

@@ -18,8 +18,8 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from .._devices import Array, to_numpy
-from .._errors import check_choice, listing
+from ..common.devices import Array, to_numpy
+from ..common.errors import check_choice, listing
 from ..concepts.bank import several
 from .classifier import ConceptClassifier, is_single
 from .explanation import Report

@@ -19,14 +19,14 @@ import safetensors.torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from .._devices import Device, pick_device
-from .._errors import first_line
-from .._files import PathLike, existing_file, write_atomically
-from .._text import parse_json
 from ..backbones.base import Backbone
-from ..backbones.registry import describe_backbone, restore_backbone
+from ..common.devices import Device, pick_device
+from ..common.errors import first_line
+from ..common.files import PathLike, existing_file, write_atomically
+from ..common.text import parse_json
 from ..concepts.files import bank_from_data
 from ..hierarchy.tree import ConceptTree
+from ..lifts.registry import describe_backbone, restore_backbone
 from .edits import Edit, Editable
 from ..sparse.head import Head
 

@@ -14,13 +14,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, normalize
 
-from .._devices import Array, Device
-from .._errors import check_choice, listing, warn
 from ..backbones.base import Backbone
-from ..backbones.registry import hyperbolic, load_backbone
+from ..common.devices import Array, Device
+from ..common.errors import check_choice, listing, warn
 from ..concepts.bank import ConceptBank
 from ..concepts.filters import linked
 from ..geometry.cones import exterior_angle, half_aperture
+from ..lifts.registry import hyperbolic, load_backbone
 from .classifier import Examples
 from .explanation import LABEL_TRAINED_NOTE
 from .storage import ConceptModel

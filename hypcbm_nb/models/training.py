@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._progress import progress
+from ..common.progress import progress
 from .classifier import Examples
 
 # %% ../../nbs/api/models/training.ipynb #38cfd028

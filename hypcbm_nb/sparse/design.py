@@ -16,8 +16,8 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from .._compiled import threads
-from .._devices import Array, Device, pick_device
+from ..common.compiled import threads
+from ..common.devices import Array, Device, pick_device
 from . import kernels
 
 # %% ../../nbs/api/sparse/design.ipynb #ae449a29

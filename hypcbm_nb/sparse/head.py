@@ -17,7 +17,7 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
-from .._devices import Device
+from ..common.devices import Device
 from .design import Point
 from .lam_search import LAM_STEP, LamSearch
 from .problem import Penalty, Problem

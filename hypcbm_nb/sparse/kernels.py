@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .._compiled import helper, kernel, prange
-from .._devices import Array
+from ..common.compiled import helper, kernel, prange
+from ..common.devices import Array
 
 # %% ../../nbs/api/sparse/kernels.ipynb #92869854
 @helper

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._compiled import helper, kernel, prange
-from .._devices import Array
+from ..common.compiled import helper, kernel, prange
+from ..common.devices import Array
 
 # %% ../../nbs/api/sparse/lasso.ipynb #bf92fdde
 @helper

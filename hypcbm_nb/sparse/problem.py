@@ -14,8 +14,8 @@ import torch
 from sklearn.utils.class_weight import compute_sample_weight
 from torch import Tensor
 
-from .._devices import Device
-from .._errors import listing
+from ..common.devices import Device
+from ..common.errors import listing
 from .design import Point, as_design
 
 # %% ../../nbs/api/sparse/problem.ipynb #0a70ee2a

@@ -21,7 +21,7 @@ from typing import Any
 
 import nbformat
 
-from .._files import bundled, write_atomically
+from ..common.files import bundled, write_atomically
 from ..data.dataset import ImageSet
 from ..data.load import load_images
 from ..models.storage import load

@@ -14,7 +14,7 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from .._files import bundled
+from ..common.files import bundled
 from . import views
 from .session import Session
 

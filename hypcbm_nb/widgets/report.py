@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._files import PathLike, write_atomically
+from ..common.files import PathLike, write_atomically
 from . import views
 from .panels import budget_figure, static
 from .session import Session

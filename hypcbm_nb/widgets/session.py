@@ -18,8 +18,8 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from .._devices import Array, to_numpy
-from .._names import tidy
+from ..common.devices import Array, to_numpy
+from ..common.names import tidy
 from ..data.images import ImageRef
 from ..data.load import as_images
 from ..models.classifier import BLOCK

@@ -15,8 +15,8 @@ import jinja2
 import numpy as np
 from torch import Tensor
 
-from .._devices import to_numpy
-from .._files import bundled
+from ..common.devices import to_numpy
+from ..common.files import bundled
 from ..geometry.cones import half_aperture
 from ..geometry.disk import Projection, project, tree_layout
 from .session import PAGE, Session

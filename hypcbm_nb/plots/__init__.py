@@ -1,31 +1,5 @@
 """Plotly figures of the tables that `evaluate` returns."""
 
-from hypcbm_nb.plots.charts import (
-    ablation,
-    anec,
-    comparison,
-    consistency,
-    data_efficiency,
-    diagnosis,
-    intervention_response,
-    removal,
-    robustness,
-    scaling_law,
-    table,
-    threshold,
-)
+import lazy_loader
 
-__all__ = [
-    "ablation",
-    "anec",
-    "comparison",
-    "consistency",
-    "data_efficiency",
-    "diagnosis",
-    "intervention_response",
-    "removal",
-    "robustness",
-    "scaling_law",
-    "table",
-    "threshold",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

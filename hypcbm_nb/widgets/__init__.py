@@ -1,17 +1,5 @@
 """The explorer and its panels."""
 
-from hypcbm_nb.widgets.explorer import Explorer
-from hypcbm_nb.widgets.panels import ConceptPanel, Disk, ImagePanel, InterventionPanel, ModelPanel
-from hypcbm_nb.widgets.playground import ConePlayground
-from hypcbm_nb.widgets.session import Session
+import lazy_loader
 
-__all__ = [
-    "ConceptPanel",
-    "ConePlayground",
-    "Disk",
-    "Explorer",
-    "ImagePanel",
-    "InterventionPanel",
-    "ModelPanel",
-    "Session",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,12 @@
+from .charts import ablation as ablation
+from .charts import anec as anec
+from .charts import comparison as comparison
+from .charts import consistency as consistency
+from .charts import data_efficiency as data_efficiency
+from .charts import diagnosis as diagnosis
+from .charts import intervention_response as intervention_response
+from .charts import removal as removal
+from .charts import robustness as robustness
+from .charts import scaling_law as scaling_law
+from .charts import table as table
+from .charts import threshold as threshold

@@ -11,6 +11,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -71,12 +72,9 @@ def _header_key(cell: str) -> str:
 # %% ../../nbs/api/common/tables.ipynb #57e93b66
 def _find_header(rows: _Rows, columns: Mapping[str, Sequence[str]], required: Sequence[str]) -> tuple[int, int] | None:
     """(number of known columns, position) of the best header among the first rows."""
-    candidates = []
-    for position, (_, cells) in enumerate(rows[:50]):
-        keys = set(map(_header_key, cells))
-        found = {role for role, names in columns.items() if keys & set(map(_header_key, names))}
-        if found.issuperset(required):
-            candidates.append((len(found), position))
+    roles = {role: set(map(_header_key, names)) for role, names in columns.items()}
+    found = [{role for role in roles if not roles[role].isdisjoint(map(_header_key, cells))} for _, cells in rows[:50]]
+    candidates = [(len(known), position) for position, known in enumerate(found) if known.issuperset(required)]
     return max(candidates, key=lambda candidate: candidate[0], default=None)
 
 # %% ../../nbs/api/common/tables.ipynb #84316e3a
@@ -100,11 +98,7 @@ def _body(file: Path, rows: _Rows, columns: Mapping[str, Sequence[str]]) -> pd.D
             )
         if any(cell.count("\n") > 1 for cell, name in zip(cells, header, strict=False) if name in columns):
             raise ValueError(f"A cell that ends on line {number} of '{file}' spans several lines. Check its quotes.")
-        repeated_header = (
-            width > 1 and list(map(_header_key, cells[:width])) == keys[:width]
-            if cells and _header_key(cells[0]) == keys[0]
-            else False
-        )
+        repeated_header = width > 1 and len(cells) >= width and all(map(eq, map(_header_key, cells), keys[:width]))
         if any(cells) and not repeated_header:
             body[number] = (cells + [""] * width)[:width]
     return pd.DataFrame(list(body.values()), index=list(body), columns=header[:width], dtype=object)
@@ -150,8 +144,6 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> Path:
     buffer = io.BytesIO()
     with pd.ExcelWriter(buffer, engine="openpyxl") as writer:
         frame.to_excel(writer, index=False)
-        for row in writer.book.active.iter_rows():
-            for cell in row:
-                if isinstance(cell.value, str):
-                    cell.data_type = "s"
+        for cell in (cell for row in writer.book.active for cell in row if isinstance(cell.value, str)):
+            cell.data_type = "s"
     return write_atomically(path, buffer.getvalue())

@@ -6,58 +6,39 @@
 __all__ = ['LIST_MARKER', 'read_text', 'parse_json', 'without_list_marks']
 
 # %% ../../nbs/api/common/text.ipynb #7c9fff8f
-import codecs
+import contextlib
 import json
 import re
+from collections import Counter
+from itertools import accumulate
 from typing import Any
 
 from .files import PathLike, existing_file
 from .limits import MAX_JSON_DEPTH, MAX_TEXT_BYTES, check_limit
 
 # %% ../../nbs/api/common/text.ipynb #747d819e
-_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-
-# %% ../../nbs/api/common/text.ipynb #f1b76888
-def _encodings(content: bytes) -> list[str]:
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return [encoding]
-    even, odd = content[0:400:2].count(0), content[1:400:2].count(0)
-    if max(even, odd) > len(content[:400]) // 4:
-        return ["utf-16-le" if odd > even else "utf-16-be"]
-    return ["utf-8-sig", "cp1252"]
-
-# %% ../../nbs/api/common/text.ipynb #ed4fc4f2
 def read_text(path: PathLike, what: str) -> str:
     """The text of a UTF-8, UTF-16 or Windows-1252 file, with plain line ends."""
     file = existing_file(path, what)
     check_limit(f"The size of '{file}' in bytes", file.stat().st_size, MAX_TEXT_BYTES, f"Is it really a {what}?")
     content = file.read_bytes()
-    for encoding in _encodings(content):
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if not re.search("[\x00-\x08]", text):
-            return re.sub(r"\r*\n|\r", "\n", text).removesuffix("\x1a")
+    for encoding in (json.detect_encoding(content), "cp1252"):
+        with contextlib.suppress(UnicodeDecodeError):
+            if not re.search("[\x00-\x08]", text := content.decode(encoding)):
+                return re.sub(r"\r*\n|\r", "\n", text).removesuffix("\x1a")
     raise ValueError(f"The {what} '{file}' is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
 
 # %% ../../nbs/api/common/text.ipynb #9347acb8
 def parse_json(text: str, source: object) -> Any:
     """Parsed JSON of bounded depth with no repeated keys."""
-    depth = 0
-    for bracket in re.findall(r"[\[\]{}]", re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"?', "", text)):
-        depth += 1 if bracket in "[{" else -1
-        if depth > MAX_JSON_DEPTH:
-            raise ValueError(f"'{source}' is nested deeper than the limit of {MAX_JSON_DEPTH} levels. Flatten it.")
+    brackets = re.findall(r"[\[\]{}]", re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"?', "", text))
+    if any(depth > MAX_JSON_DEPTH for depth in accumulate(1 if bracket in "[{" else -1 for bracket in brackets)):
+        raise ValueError(f"'{source}' is nested deeper than the limit of {MAX_JSON_DEPTH} levels. Flatten it.")
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        result = {}
-        for key, value in pairs:
-            if key in result:
-                raise ValueError(f"'{source}' has the key {key!r} twice. Join the two entries.")
-            result[key] = value
-        return result
+        if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+            raise ValueError(f"'{source}' has the key {repeated[0]!r} twice. Join the two entries.")
+        return dict(pairs)
 
     try:
         return json.loads(text, object_pairs_hook=unique)

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.devices import Array
 from ..common.errors import listing, unknown, warn
 from ..common.files import PathLike, write_atomically
 from ..common.limits import MAX_CONCEPTS, MAX_PHRASE_LENGTH, check_limit
@@ -65,9 +64,8 @@ def check_acyclic(edges: Iterable[tuple[str, str]]) -> None:
     try:
         sorter.prepare()
     except graphlib.CycleError as error:
-        raise ValueError(
-            f"The hierarchy has a cycle: {' → '.join(error.args[1])}. Remove one of these links."
-        ) from None
+        cycle = " → ".join(error.args[1])
+        raise ValueError(f"The hierarchy has a cycle: {cycle}. Remove one of these links.") from None
 
 # %% ../../nbs/api/concepts/bank.ipynb #2d3511a2
 class ConceptBank:
@@ -163,7 +161,7 @@ class ConceptBank:
         sources = dict.fromkeys(bank.source for bank in (self, *others) if bank.source)
         return ConceptBank([concept for bank in (self, *others) for concept in bank], "; ".join(sources))
 
-    def links(self, classes: Sequence[Any], quiet: bool = False) -> Array:
+    def links(self, classes: Sequence[Any], quiet: bool = False) -> np.ndarray:
         """The (concepts, classes) matrix of links. Warns when names on both sides are left unmatched."""
         column, matches = {label: place for place, label in enumerate(classes)}, match_names(self.classes, classes)
         links = np.zeros((len(self), len(classes)), bool)
@@ -175,7 +173,7 @@ class ConceptBank:
             warn(f"The bank's classes {listing(spare)} are not in the data.{rest}")
         return links
 
-    def with_links(self, links: Array, classes: Sequence[Any]) -> "ConceptBank":
+    def with_links(self, links: np.ndarray, classes: Sequence[Any]) -> "ConceptBank":
         """With the class links replaced by a (concepts, classes) matrix."""
         rows = (tuple(str(classes[place]) for place in np.flatnonzero(row).tolist()) for row in links)
         return ConceptBank([replace(c, classes=row) for c, row in zip(self, rows, strict=True)], self.source)
@@ -196,12 +194,8 @@ class ConceptBank:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as the JSON file holds it."""
-        return {
-            "format": BANK_FORMAT,
-            "version": BANK_VERSION,
-            "source": self.source,
-            "concepts": list(map(asdict, self)),
-        }
+        header = {"format": BANK_FORMAT, "version": BANK_VERSION, "source": self.source}
+        return {**header, "concepts": list(map(asdict, self))}
 
     def save(self, path: PathLike) -> Path:
         """Write .json (everything), or .csv, .tsv or .xlsx (everything but `source`)."""

@@ -22,6 +22,7 @@ from .bank import BANK_FORMAT, BANK_VERSION, Concept, ConceptBank
 
 # %% ../../nbs/api/concepts/files.ipynb #a6f22e74
 _BUNDLED = {"sample": "assets/sample-concepts.json", "sample-parts": "assets/sample-parts.json"}
+_SUFFIXES = (".json", ".txt", *TABLE_SUFFIXES)
 _COLUMNS = {
     "concept": ["concept", "concepts", "concept name", "phrase", "attribute", "name"],
     "class": ["class", "classes", "label", "class name", "category", "species"],
@@ -49,10 +50,8 @@ def _own_format(data: Mapping[str, Any], origin: object) -> ConceptBank:
         raise ValueError(f"'concepts' in '{origin}' must be a list of objects, each with a name.")
     concepts = []
     for row in rows:
-        classes, parents = (
-            tuple(_texts(row.get(key, []), f"The {key} of {row['name']!r}")) for key in ("classes", "parents")
-        )
-        concepts.append(Concept(row["name"], classes, parents, str(row.get("kind", ""))))
+        classes, parents = (_texts(row.get(key, []), f"The {key} of {row['name']!r}") for key in ("classes", "parents"))
+        concepts.append(Concept(row["name"], tuple(classes), tuple(parents), str(row.get("kind", ""))))
     return ConceptBank(concepts, str(data.get("source", "")))
 
 # %% ../../nbs/api/concepts/files.ipynb #5ac9c18a
@@ -135,10 +134,7 @@ def _read(source: Any) -> ConceptBank:
             raise ValueError(f"Cannot read concepts from {source!r}. Give a file, a list of phrases or a dictionary.")
         items = source if isinstance(source, Mapping) else list(source)
         if isinstance(items, list) and items:
-            if all(
-                isinstance(item, os.PathLike) or str(item).endswith((".json", ".txt", *TABLE_SUFFIXES))
-                for item in items
-            ):
+            if all(isinstance(item, os.PathLike) or str(item).endswith(_SUFFIXES) for item in items):
                 return load_concepts(*items)
             if isinstance(items[0], Concept):
                 return ConceptBank(items)

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..common.devices import Array
 from ..common.errors import listing, warn
 from ..common.names import readable
 from .bank import ConceptBank
@@ -21,7 +20,7 @@ from .senses import choose_senses
 from .wordnet import bare, wordnet
 
 # %% ../../nbs/api/concepts/filters.ipynb #2f00b377
-def _unit(encode: Callable[[list[str]], Any], texts: list[str]) -> Array:
+def _unit(encode: Callable[[list[str]], Any], texts: list[str]) -> np.ndarray:
     with torch.no_grad():
         return torch.nn.functional.normalize(torch.as_tensor(encode(texts)).float(), dim=1).cpu().numpy()
 

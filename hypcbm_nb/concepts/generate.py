@@ -6,6 +6,7 @@
 __all__ = ['reply_items', 'generate_concepts', 'concept_prompt', 'concepts_from_reply']
 
 # %% ../../nbs/api/concepts/generate.ipynb #a0338006
+import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -40,15 +41,12 @@ def reply_items(reply: str) -> list[str]:
     if not items:
         items = [line for line in lines if not re.search(r"[:!?]$|\b(?:I|[Ss]orry)\b", line)]
         items = items[0].strip("[]").split(",") if len(items) == 1 else items
-    heads = (
-        re.split(r":| [-–—] | \(", without_list_marks(item.strip()).replace("**", ""))[0].strip(' ."') for item in items
-    )
+    plain = (without_list_marks(item.strip()).replace("**", "") for item in items)
+    heads = (re.split(r":| [-–—] | \(", item)[0].strip(' ."') for item in plain)
     return list({head.lower(): head for head in heads if 1 < len(head) <= _LONGEST}.values())
 
 # %% ../../nbs/api/concepts/generate.ipynb #607702ab
 def _ask(llm: Callable[[str], str], question: str) -> list[str]:
-    import hashlib
-
     name = getattr(llm, "name", None)
     file = cache_folder() / "replies" / f"{hashlib.sha256(json.dumps([name, question]).encode()).hexdigest()}.txt"
     if name and file.is_file() and (items := reply_items(file.read_text("utf-8", "replace"))):
@@ -70,12 +68,10 @@ def _flat(llm: Callable[[str], str], label: Any) -> Iterator[Concept]:
 # %% ../../nbs/api/concepts/generate.ipynb #d7bab138
 def _two_level(llm: Callable[[str], str], label: Any, p: int, q: int) -> Iterator[Concept]:
     name = readable(label)
-    for part in _ask(llm, f'Which {p} visible parts help most to recognise "{name}" in a photo? Name each by a noun.')[
-        :p
-    ]:
-        for text in _ask(llm, f'Give {q} typical looks of the {part} of "{name}", each a shape, a colour or a size.')[
-            :q
-        ]:
+    parts = _ask(llm, f'Which {p} visible parts help most to recognise "{name}" in a photo? Name each by a noun.')
+    for part in parts[:p]:
+        looks = _ask(llm, f'Give {q} typical looks of the {part} of "{name}", each a shape, a colour or a size.')
+        for text in looks[:q]:
             yield Concept.describing(part.lower(), text.lower(), label)
 
 # %% ../../nbs/api/concepts/generate.ipynb #3ec22494

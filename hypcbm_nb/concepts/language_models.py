@@ -6,22 +6,24 @@
 __all__ = ['ChatEndpoint', 'LocalLanguageModel']
 
 # %% ../../nbs/api/concepts/language_models.ipynb #bf6e5151
-import http.client
-import json
 import os
-import time
-import urllib.error
-import urllib.parse
-import urllib.request
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+import requests
+from urllib3.util import Retry
 
 from ..common.devices import Device, pick_device
 from ..common.errors import first_line
 from ..common.hub import from_pretrained
 
 # %% ../../nbs/api/concepts/language_models.ipynb #0199fbe6
+_RETRY = Retry(
+    allowed_methods=None, status_forcelist=[408, 429, *range(500, 600)], backoff_factor=1, retry_after_max=120
+)
+
+# %% ../../nbs/api/concepts/language_models.ipynb #75b969f1
 @dataclass
 class ChatEndpoint:
     """An OpenAI-compatible server, such as `http://localhost:11434/v1` for Ollama.
@@ -36,42 +38,32 @@ class ChatEndpoint:
     retries: int = 4
 
     def __post_init__(self) -> None:
-        if urllib.parse.urlparse(self.url).scheme not in ("http", "https"):
+        if not self.url.lower().startswith(("http://", "https://")):
             raise ValueError(f"The endpoint's url must start with http:// or https://, unlike {self.url!r}.")
 
     @property
     def name(self) -> str:
         return f"{self.model} at {self.url}"
 
-    def _request(self, prompt: str) -> urllib.request.Request:
-        body = {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
-        address = self.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        request = urllib.request.Request(address, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    def _authorised(self, request: Any) -> Any:
         if key := os.environ.get(self.key_variable, "").strip():
-            # A redirect must not carry the key to another host.
-            request.add_unredirected_header("Authorization", f"Bearer {key}")
+            request.headers["Authorization"] = f"Bearer {key}"
         return request
 
     def __call__(self, prompt: str) -> str:
-        for attempt in range(self.retries + 1):
-            pause = 0.5 * 2**attempt
-            try:
-                with urllib.request.urlopen(self._request(prompt), timeout=self.timeout) as response:
-                    return str(json.load(response)["choices"][0]["message"]["content"] or "")
-            except urllib.error.HTTPError as error:
-                cause = f"HTTP {error.code} {error.reason}"
-                if error.code < 500 and error.code not in (408, 429):
-                    remedy = f"the key in {self.key_variable}" if error.code in (401, 403) else "the url and the model"
-                    raise ValueError(f"{self.name} answered {cause}. Check {remedy}.") from None
-                asked = error.headers.get("Retry-After", "")
-                pause = min(float(asked), 120) if asked.isdigit() else pause
-            except (OSError, http.client.HTTPException) as error:
-                cause = first_line(error)
-            except (json.JSONDecodeError, LookupError, TypeError):
-                cause = "the answer is not a chat completion"
-            if attempt < self.retries:
-                time.sleep(pause)
-        raise ConnectionError(f"No reply from {self.name} in {self.retries + 1} tries ({cause}).")
+        body: Any = {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
+        address = self.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        retry = _RETRY.new(total=self.retries)
+        try:
+            with requests.Session() as session:
+                session.mount(address.split(":")[0] + "://", requests.adapters.HTTPAdapter(max_retries=retry))
+                response = session.post(address, json=body, auth=self._authorised, timeout=self.timeout)
+            if response.ok:
+                return str(response.json()["choices"][0]["message"]["content"] or "")
+        except (requests.RequestException, LookupError, TypeError) as error:
+            raise ConnectionError(f"No reply from {self.name} ({first_line(error)}).") from None
+        remedy = f"the key in {self.key_variable}" if response.status_code in (401, 403) else "the url and the model"
+        raise ValueError(f"{self.name} answered HTTP {response.status_code} {response.reason}. Check {remedy}.")
 
 # %% ../../nbs/api/concepts/language_models.ipynb #b21d64fb
 @dataclass

@@ -14,21 +14,15 @@ from typing import Any
 
 from ..common.errors import listing
 from ..common.names import match_names
-from .wordnet import bare, wordnet
+from .wordnet import PICTURED_TOPICS, bare, wordnet
 
 # %% ../../nbs/api/concepts/senses.ipynb #e1c82ae3
-# By lexicographer file: tops, animals, artefacts, body, food, places, natural objects, people, plants, substances.
-_VISIBLE = {3: 1.0, 5: 1.0, 6: 0.8, 8: 0.6, 13: 0.8, 15: 0.3, 17: 0.8, 18: 0.4, 20: 0.8, 27: 0.4}
-
-# %% ../../nbs/api/concepts/senses.ipynb #5241a091
 def _prior(phrase: str, as_class: bool) -> dict[int, float]:
     """A log-odds for each sense. WordNet ranks senses by use in prose, which says less about a class of images."""
-    net, scores = wordnet(), {}
+    net, scores, rank_weight = wordnet(), {}, 0.7 if as_class else 1
     for rank, sense in enumerate(net.senses(phrase), 1):
         synset = net.synsets[sense]
-        scores[sense] = 2 * (_VISIBLE.get(synset.topic, 0) - synset.is_instance) - math.log(rank) * (
-            0.7 if as_class else 1
-        )
+        scores[sense] = 2 * (PICTURED_TOPICS.get(synset.topic, 0) - synset.is_instance) - math.log(rank) * rank_weight
         if as_class:
             scores[sense] += 0.6 * (synset.topic == 5) + 0.5 * (bare(synset.words[0]) == phrase)
     return scores
@@ -44,12 +38,8 @@ def _support(sense: int, others_below: Mapping[int, float], n_others: int) -> fl
 # %% ../../nbs/api/concepts/senses.ipynb #76131716
 def _lineage(sense: int) -> list[int]:
     """The sense and its ancestors, without those as general as "object" or "living thing"."""
-    net = wordnet()
-    return [
-        node
-        for node in (sense, *net.ancestors(sense))
-        if len(net.ancestors(node)) >= 4 and net.name(node) not in ("living thing", "organism")
-    ]
+    net, general = wordnet(), ("living thing", "organism")
+    return [n for n in (sense, *net.ancestors(sense)) if len(net.ancestors(n)) >= 4 and net.name(n) not in general]
 
 # %% ../../nbs/api/concepts/senses.ipynb #6a56a7e3
 def choose_senses(
@@ -66,9 +56,7 @@ def choose_senses(
     matched = match_names(overrides or {}, listed)
     if missing := set(overrides or {}) - set(matched):
         raise ValueError(f"senses names {listing(sorted(map(str, missing)))}, which is not among {listing(listed)}.")
-    priors.update(
-        {matched[name]: {net.sense_under(matched[name], hint): 0.0} for name, hint in (overrides or {}).items()}
-    )
+    priors |= {matched[name]: {net.sense_under(matched[name], hint): 0.0} for name, hint in (overrides or {}).items()}
     for name, phrases in (context or {}).items():
         hinted = {sense for phrase in phrases for sense in net.senses(phrase)[:2]}
         for sense in priors.get(name, {}):
@@ -108,12 +96,8 @@ def wordnet_pairs(names: Sequence[str]) -> list[tuple[str, str]]:
     senses, holders = concept_senses(names), defaultdict(list)
     for name, sense in senses.items():
         holders[sense].append(name)
-    return [
-        (child, parent)
-        for child, sense in senses.items()
-        for node in wordnet().ancestors(sense)
-        for parent in holders.get(node, [])
-    ]
+    above = {child: wordnet().ancestors(sense) for child, sense in senses.items()}
+    return [(child, parent) for child in senses for node in above[child] for parent in holders.get(node, [])]
 
 # %% ../../nbs/api/concepts/senses.ipynb #e51f7091
 def is_held_out(child: str) -> bool:

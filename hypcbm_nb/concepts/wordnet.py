@@ -18,18 +18,9 @@ from ..common.files import bundled
 from ..common.names import name_key
 
 # %% ../../nbs/api/concepts/wordnet.ipynb #2ce57f04
-# Tops, animals, artefacts, body, food, places, natural objects, people, plants and substances.
-PICTURED_TOPICS = (3, 5, 6, 8, 13, 15, 17, 18, 20, 27)
-_ENDINGS = (
-    ("s", ""),
-    ("ses", "s"),
-    ("xes", "x"),
-    ("zes", "z"),
-    ("ches", "ch"),
-    ("shes", "sh"),
-    ("men", "man"),
-    ("ies", "y"),
-)
+# How likely a picture is to show tops, animals, artefacts, body, food, places, objects, people, plants, substances.
+PICTURED_TOPICS = {3: 1.0, 5: 1.0, 6: 0.8, 8: 0.6, 13: 0.8, 15: 0.3, 17: 0.8, 18: 0.4, 20: 0.8, 27: 0.4}
+_ENDINGS = {"s": "", "ses": "s", "xes": "x", "zes": "z", "ches": "ch", "shes": "sh", "men": "man", "ies": "y"}
 _QUALIFIER = re.compile(r"\s+(?:of|with|on|in|at|for|from|that|which|than|to|around|near|over|under|by)\s|\s*\(")
 
 # %% ../../nbs/api/concepts/wordnet.ipynb #dabddb1f
@@ -67,7 +58,7 @@ class WordNet:
         if last in self._plurals:
             yield first + space + self._plurals[last]
         if len(last) > 3 and not last.endswith("ss"):
-            yield from (words.removesuffix(end) + stem for end, stem in _ENDINGS if words.endswith(end))
+            yield from (words.removesuffix(end) + stem for end, stem in _ENDINGS.items() if words.endswith(end))
 
     def senses(self, phrase: object) -> list[int]:
         """The senses of the whole phrase, likeliest first. "wings" is mostly the plural of "wing"."""
@@ -83,9 +74,7 @@ class WordNet:
             return bare(phrase)
         words = _QUALIFIER.split(bare(phrase))[0].replace(",", " ").split()
         endings = (" ".join(words[start:]) for start in range(len(words)))
-        return next(
-            (ending for ending in endings if len(ending) > 2 and ending[0].isalpha() and self.senses(ending)), None
-        )
+        return next((end for end in endings if len(end) > 2 and end[0].isalpha() and self.senses(end)), None)
 
     def ancestors(self, synset: int) -> dict[int, int]:
         """Every hypernym, with its distance in edges."""
@@ -120,10 +109,8 @@ class WordNet:
             # A hint that no sense fits says what the thing is: "Sora" is a "rail".
             chosen = [s for s in senses if wanted & {s, *self.ancestors(s)}] or self.senses(hint)
         if not chosen:
-            meanings = listing(f"{n}: {self.synsets[sense].gloss[:50]}" for n, sense in enumerate(senses, 1))
-            raise ValueError(
-                f"{hint!r} picks no sense of {phrase!r}. Give a WordNet noun or a number: {meanings or 'none'}."
-            )
+            meanings = listing(f"{n}: {self.synsets[sense].gloss[:50]}" for n, sense in enumerate(senses, 1)) or "none"
+            raise ValueError(f"{hint!r} picks no sense of {phrase!r}. Give a WordNet noun or a number: {meanings}.")
         return chosen[0]
 
 # %% ../../nbs/api/concepts/wordnet.ipynb #78e717a0

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from ..common.devices import Array
 from ..common.errors import UnreadableImageError, listing, warn
 from ..common.progress import progress
 from .images import ImageRef, digest
@@ -33,8 +33,8 @@ class Skipped(NamedTuple):
     reason: str
 
 # %% ../../nbs/api/data/dataset.ipynb #cd8f19be
-def _held_out(labels: Array, units: Array, share: float, seed: int | None) -> Array:
-    """A mask of about `share` of every class. It splits no unit and leaves each class a training image."""
+def stratified_mask(labels: np.ndarray, share: float, seed: int | None, groups: np.ndarray | None = None) -> np.ndarray:
+    """Which rows to hold out: about `share` of every class. It splits no group and leaves each class an image."""
     codes = np.unique(labels, return_inverse=True)[1]
     totals = np.bincount(codes)
     rng = np.random.default_rng(seed)
@@ -42,12 +42,10 @@ def _held_out(labels: Array, units: Array, share: float, seed: int | None) -> Ar
     # Largest remainders first, so that the total is the share asked for.
     order = np.lexsort((rng.random(len(totals)), wanted - totals * share))
     wanted[order[: round(len(codes) * share - wanted.sum())]] += 1
-    members: dict[Any, list[int]] = {}
-    for row, unit in enumerate(units.tolist()):
-        members.setdefault(unit, []).append(row)
-    groups, taken, mask = list(members.values()), np.zeros_like(totals), np.zeros(len(codes), bool)
-    for position in rng.permutation(len(groups)):
-        rows = groups[position]
+    units = np.arange(len(codes)) if groups is None else pd.factorize(groups)[0]
+    members = np.split(np.argsort(units, kind="stable"), np.bincount(units).cumsum()[:-1])
+    taken, mask = np.zeros_like(totals), np.zeros(len(codes), bool)
+    for rows in map(members.__getitem__, rng.permutation(len(members))):
         added = np.bincount(codes[rows], minlength=len(totals))
         closer = np.abs(wanted - taken - added).sum() <= np.abs(wanted - taken).sum()
         if closer and (taken + added < totals).all():
@@ -55,22 +53,17 @@ def _held_out(labels: Array, units: Array, share: float, seed: int | None) -> Ar
             mask[rows] = True
     return mask
 
-# %% ../../nbs/api/data/dataset.ipynb #61fd108b
-def stratified_mask(labels: Array, share: float, seed: int | None, groups: Array | None = None) -> Array:
-    """Which rows to hold out: `share` of each class, with whole groups on one side."""
-    return _held_out(labels, np.arange(len(labels)) if groups is None else groups, share, seed)
-
 # %% ../../nbs/api/data/dataset.ipynb #4a83d1cf
 @dataclass(eq=False, repr=False)
 class ImageSet:
     """Images that load on demand, with one label each (or none at all)."""
 
     refs: Sequence[ImageRef]
-    labels: Array | None = None
-    splits: Array | None = None
-    groups: Array | None = None
+    labels: np.ndarray | None = None
+    splits: np.ndarray | None = None
+    groups: np.ndarray | None = None
     skipped: list[Skipped] = field(default_factory=list)
-    digests: Array | None = None
+    digests: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for column in ("labels", "splits", "groups"):
@@ -144,20 +137,16 @@ class ImageSet:
 
 # %% ../../nbs/api/data/dataset.ipynb #18245b5e
 def _check_overlap(train: ImageSet, test: ImageSet) -> None:
-    if train.groups is not None and test.groups is not None:
-        shared = np.intersect1d(train.groups, test.groups)
-        if len(shared):
-            raise ValueError(
-                f"The set's own split puts groups {listing(shared)} on both sides. "
-                "Mend the split column, or call split(test_size=0.2) for a new split by group."
-            )
+    if train.groups is not None and test.groups is not None and len(both := np.intersect1d(train.groups, test.groups)):
+        raise ValueError(
+            f"The set's own split puts groups {listing(both)} on both sides. "
+            "Mend the split column, or call split(test_size=0.2) for a new split by group."
+        )
     if train.digests is not None and test.digests is not None:
         copies = test[np.isin(test.digests, train.digests)].names
         if copies:
-            warn(
-                f"{len(copies)} test images are duplicates of training images, which inflates accuracy: "
-                f"{listing(copies, 3)}."
-            )
+            cause = f"{len(copies)} test images are duplicates of training images, which inflates accuracy"
+            warn(f"{cause}: {listing(copies, 3)}.")
 
 # %% ../../nbs/api/data/dataset.ipynb #baa0b093
 def _inspect(ref: ImageRef) -> str | Skipped:

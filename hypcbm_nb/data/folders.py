@@ -9,6 +9,7 @@ __all__ = ['entries', 'read_folder']
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -24,9 +25,7 @@ _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "ehthumbs.db", "@eadir", "__p
 # %% ../../nbs/api/data/folders.ipynb #3f7e3f10
 def entries(folder: Path) -> list[Path]:
     """A folder's contents in a fixed order, without hidden files and what file managers leave behind."""
-    return sorted(
-        path for path in folder.iterdir() if not path.name.startswith(".") and path.name.lower() not in _LITTER
-    )
+    return sorted(path for path in folder.iterdir() if path.name[0] != "." and path.name.lower() not in _LITTER)
 
 # %% ../../nbs/api/data/folders.ipynb #5e110490
 def _files(path: Path, above: frozenset[Path]) -> Iterator[Path]:
@@ -48,15 +47,10 @@ def read_folder(root: Path) -> ImageSet:
     splits = [folder for folder in folders if _is_split(folder)]
     if len(splits) < 2 and any(folder.name.lower() not in SPLIT_NAMES for folder in folders):
         splits = []
-    suffixes = {"", ".heic", ".heif", ".jfif"} | {
-        s for s, kind in Image.registered_extensions().items() if kind in Image.OPEN
-    } - {".eps", ".ps"}
-    skipped = [
-        Skipped(str(entry), "it is outside the split folders")
-        for entry in entries(root)
-        if splits and entry not in splits
-    ]
-    rows: list[tuple[Path, str, str]] = []
+    readable = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+    suffixes = {"", ".heic", ".heif", ".jfif"} | readable - {".eps", ".ps"}
+    skipped = [Skipped(str(e), "it is outside the split folders") for e in entries(root) if splits and e not in splits]
+    rows: list[tuple[Any, ...]] = []
     trained: list[str] = []
     for parent in sorted(splits, key=lambda folder: SPLIT_NAMES[folder.name.lower()] != "train") or [root]:
         names = {entry: unicodedata.normalize("NFC", entry.name).strip() for entry in entries(parent) if entry.is_dir()}
@@ -75,10 +69,7 @@ def read_folder(root: Path) -> ImageSet:
                     skipped.append(Skipped(str(file), "it is not inside a class folder"))
                 else:
                     name = names.get(entry, "")
-                    rows.append((file, spelling.get(name, name), SPLIT_NAMES.get(parent.name.lower(), "")))
-    return ImageSet(
-        [ImageRef.of(file, "") for file, _, _ in rows],
-        np.array([label for _, label, _ in rows]) if folders else None,
-        np.array([split for _, _, split in rows]) if splits else None,
-        skipped=skipped,
-    )
+                    ref = ImageRef.of(file, "")
+                    rows.append((ref, spelling.get(name, name), SPLIT_NAMES.get(parent.name.lower(), "")))
+    refs, labels, parts = ([row[column] for row in rows] for column in range(3))
+    return ImageSet(refs, np.array(labels) if folders else None, np.array(parts) if splits else None, skipped=skipped)

@@ -54,6 +54,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 
 # %% ../../nbs/api/data/images.ipynb #1617ab07
 def _decode(content: Any, draft: bool) -> Image.Image:
+    draft = draft and isinstance(content, bytes)
     if isinstance(content, bytes):
         if not content:
             raise ValueError("the file is empty")
@@ -64,9 +65,7 @@ def _decode(content: Any, draft: bool) -> Image.Image:
             remedy = "; convert HEIC photos to JPEG, or call pillow_heif.register_heif_opener()" if heic else ""
             raise ValueError(f"not a known image format{remedy}") from None
     elif not isinstance(content, Image.Image):
-        content, draft = _from_array(content), False
-    else:
-        draft = False
+        content = _from_array(content)
     check_limit("Its number of pixels", content.width * content.height, MAX_PIXELS, "Scale it down.")
     if draft:
         # Reads the whole JPEG stream, which finds truncation, at a fraction of the cost.

@@ -18,7 +18,6 @@ import pandas as pd
 import torch
 from PIL import Image
 
-from ..common.devices import Array
 from ..common.errors import listing, warn
 from ..common.files import PathLike
 from ..common.tables import TABLE_SUFFIXES
@@ -30,12 +29,10 @@ from .parquet import label_column, read_parquet
 from .sheets import read_sheet
 
 # %% ../../nbs/api/data/load.ipynb #ffd5e0b1
-def as_labels(labels: Any) -> Array:
+def as_labels(labels: Any) -> np.ndarray:
     """Labels as a flat array, with none missing."""
-    values = np.asarray(
-        labels.cpu() if isinstance(labels, torch.Tensor) else labels,
-        dtype=object if isinstance(labels, list | tuple) else None,
-    )
+    labels = labels.cpu() if isinstance(labels, torch.Tensor) else labels
+    values = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
     if len(missing := np.flatnonzero(pd.isna(values))):
         raise ValueError(
             f"The labels of rows {listing(missing)} are missing (None or NaN). Fill them in, or drop those rows."
@@ -147,10 +144,9 @@ def load_images(
     names `path` and `group`; CIFAR-100-C takes `corruption` and `severity`.
     """
     data = as_images(source, root, label, **options)
-    given: dict[str, Any] = {
-        name: as_labels(values) for name, values in {"labels": labels, "groups": groups}.items() if values is not None
-    }
-    data = verified(replace(data, **given)) if verify else replace(data, **given)
+    for name, values in {"labels": labels, "groups": groups}.items():
+        data = data if values is None else replace(data, **dict[str, Any]({name: as_labels(values)}))
+    data = verified(data) if verify else replace(data)
     reasons = "; ".join(f"'{name}': {reason.rstrip('.')}" for name, reason in data.skipped[:3])
     if not len(data):
         where = f" in '{source}'" if isinstance(source, str | os.PathLike) else ""

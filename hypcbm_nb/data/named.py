@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..common.errors import DownloadError, check_choice, first_line, unknown
 from ..common.files import bundled, cache_folder
@@ -25,15 +26,10 @@ from .parquet import read_parquet
 
 # %% ../../nbs/api/data/named.ipynb #5bc9b5e1
 def _joined(name: str, parts: dict[str, tuple[Sequence[Any], Sequence[Any]]]) -> ImageSet:
-    refs = [
-        ImageRef.of(item, f"{name} {split}[{row}]")
-        for split, (items, _) in parts.items()
-        for row, item in enumerate(items)
-    ]
-    splits = np.array([split for split, (items, _) in parts.items() for _ in items])
-    return ImageSet(
-        refs, np.array([label for _, labels in parts.values() for label in labels]), splits if len(parts) > 1 else None
-    )
+    refs = [ImageRef.of(item, f"{name} {split}[{row}]") for split in parts for row, item in enumerate(parts[split][0])]
+    labels = [labels for _, labels in parts.values()]
+    splits = np.repeat(list(parts), list(map(len, labels)))
+    return ImageSet(refs, np.concatenate(labels), splits if len(parts) > 1 else None)
 
 # %% ../../nbs/api/data/named.ipynb #51cdbcc5
 def _torchvision(kind: str, root: Path, **options: Any) -> Any:
@@ -66,17 +62,16 @@ def _cifar100_c(root: Path, corruption: str = "gaussian_noise", severity: int = 
     if corruption not in (kinds := {path.stem for path in folder.glob("*.npy")} - {"labels"}):
         raise unknown("corruption", corruption, kinds)
     # The five severities follow one another in each file.
-    images, labels = (
-        np.split(np.load(folder / f"{name}.npy", mmap_mode="r"), 5)[severity - 1] for name in (corruption, "labels")
-    )
+    arrays = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in (corruption, "labels"))
+    images, labels = (np.split(array, 5)[severity - 1] for array in arrays)
     names = bundled("assets/cifar100-classes.txt").read_text().split()
     return _joined(f"{corruption} {severity}", {"test": (list(images), [names[label] for label in labels])})
 
 # %% ../../nbs/api/data/named.ipynb #404af0d1
-def _with_imagenet_names(data: ImageSet) -> ImageSet:
+def _imagenet(root: Path) -> ImageSet:
     from timm.data.imagenet_info import ImageNetInfo
 
-    info = ImageNetInfo()
+    data, info = read_folder(_published(root, "train", "ImageNet with one folder per class")), ImageNetInfo()
     names = {wnid: info.label_name_to_description(wnid).split(",")[0] for wnid in info.label_names()}
     counts = Counter(names.values())  # Two classes are called "crane".
     names = {wnid: name if counts[name] == 1 else f"{name} ({wnid})" for wnid, name in names.items()}
@@ -90,15 +85,9 @@ def _imagenette(root: Path) -> ImageSet:
     return _imagenet(root)
 
 # %% ../../nbs/api/data/named.ipynb #d12f814e
-def _imagenet(root: Path) -> ImageSet:
-    return _with_imagenet_names(read_folder(_published(root, "train", "ImageNet with one folder per class")))
-
-# %% ../../nbs/api/data/named.ipynb #45703663
 def _flowers(root: Path) -> ImageSet:
     sets = {split: _torchvision("Flowers102", root, split=split) for split in ("train", "val", "test")}
-    return _joined(
-        "", {split: (s._image_files, [s.classes[label] for label in s._labels]) for split, s in sets.items()}
-    )
+    return _joined("", {split: (s._image_files, np.take(s.classes, s._labels)) for split, s in sets.items()})
 
 # %% ../../nbs/api/data/named.ipynb #048ae166
 def _sun397(root: Path) -> ImageSet:
@@ -109,15 +98,10 @@ def _sun397(root: Path) -> ImageSet:
 # %% ../../nbs/api/data/named.ipynb #dd6ef12e
 def _cub(root: Path) -> ImageSet:
     folder = _published(root, "train_test_split.txt", "CUB-200-2011 from Caltech")
-    files, training = (
-        dict(map(str.split, (folder / name).read_text().splitlines()))
-        for name in ("images.txt", "train_test_split.txt")
-    )
-    return ImageSet(
-        [ImageRef.of(folder / "images" / file, "") for file in files.values()],
-        np.array([Path(file).parent.name for file in files.values()]),
-        np.array(["train" if training[number] == "1" else "test" for number in files]),
-    )
+    read = partial(pd.read_csv, sep=r"\s+", header=None, index_col=0)
+    files, training = read(folder / "images.txt")[1], read(folder / "train_test_split.txt")[1]
+    refs, labels = [ImageRef.of(folder / "images" / file, "") for file in files], [Path(f).parent.name for f in files]
+    return ImageSet(refs, np.array(labels), np.where(training[files.index] == 1, "train", "test"))
 
 # %% ../../nbs/api/data/named.ipynb #48f5e8f3
 _DIAGNOSES = {
@@ -132,9 +116,7 @@ def _ham10000(root: Path) -> ImageSet:
     table = read_table(min(folder.glob("HAM10000_metadata*")), "metadata file", columns, list(columns))
     files = {file.stem: file for file in folder.rglob("*.jpg")}
     refs = [ImageRef.of(files.get(name, folder / f"{name}.jpg"), "") for name in table["image_id"]]
-    return ImageSet(
-        refs, np.array([_DIAGNOSES.get(dx, dx) for dx in table["dx"]]), groups=np.array(list(table["lesion_id"]))
-    )
+    return ImageSet(refs, table["dx"].replace(_DIAGNOSES).to_numpy(str), groups=table["lesion_id"].to_numpy(str))
 
 # %% ../../nbs/api/data/named.ipynb #0b9ae227
 def _sample(root: Path) -> ImageSet:

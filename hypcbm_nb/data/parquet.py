@@ -79,10 +79,9 @@ def read_parquet(paths: Sequence[Path], label: str | None = None) -> ImageSet:
         labels = _labels(file, column) if column else [None] * file.metadata.num_rows
         places = [(g, row) for g in range(file.num_row_groups) for row in range(file.metadata.row_group(g).num_rows)]
         split, absolute = _split_of(path), path.absolute()
-        for number, ((group, row), value) in enumerate(zip(places, labels, strict=True)):
-            rows.append(
-                (ImageRef(f"{path.name}[{number}]", partial(_cell, absolute, group, images, row)), value, split)
-            )
+        for number, (group, row) in enumerate(places):
+            ref = ImageRef(f"{path.name}[{number}]", partial(_cell, absolute, group, images, row))
+            rows.append((ref, labels[number], split))
     labelled = [row for row in rows if row[1] is not None]
     kept = labelled or rows
     return ImageSet(

@@ -58,10 +58,8 @@ def read_sheet(
     table = read_table(file, "label sheet", _COLUMNS | named, ["path", "label", *({"group"} & set(named))])
     table["label"] = _one_spelling([tidy(value) for value in table["label"]], "labels", file)
     if "group" in table:
-        table["group"] = [
-            value or f"line {line}"
-            for line, value in zip(table.index, _one_spelling(list(table["group"]), "groups", file), strict=True)
-        ]
+        groups = zip(table.index, _one_spelling(list(table["group"]), "groups", file), strict=True)
+        table["group"] = [value or f"line {line}" for line, value in groups]
     skipped, lines = [], dict[Path, int]()
     for line, cell, name in zip(table.index, table["path"], table["label"], strict=True):
         image = _locate(root or file.parent, cell)
@@ -79,5 +77,5 @@ def read_sheet(
             if value.lower() not in SPLIT_NAMES:
                 raise ValueError(f"Line {line} of '{file}' has the split {value!r}. Use train, val or test.")
         splits = np.array([SPLIT_NAMES[value.lower()] for value in kept["split"]])
-    groups = np.array(list(kept["group"])) if "group" in kept else None
-    return ImageSet([ImageRef.of(image, "") for image in lines], np.array(list(kept["label"])), splits, groups, skipped)
+    refs, units = [ImageRef.of(image, "") for image in lines], kept["group"].to_numpy(str) if "group" in kept else None
+    return ImageSet(refs, kept["label"].to_numpy(str), splits, units, skipped)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+import stand_ins
 import torch
 import toys
 
@@ -79,3 +80,11 @@ def tiny_vit(tmp_path_factory):
     transformers.ViTModel(config).save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(json.dumps({"size": 16}))
     return folder
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """A HyCoCLIP ViT-S file with seeded weights."""
+    file = stand_ins.write_checkpoint("hycoclip_vit_s", tmp_path_factory.mktemp("weights"))
+    yield file
+    file.unlink()

@@ -2,8 +2,6 @@
 
 import json
 import os
-import zlib
-from pathlib import Path
 
 import numpy as np
 import open_clip
@@ -12,42 +10,18 @@ import safetensors.torch
 import torch
 import toys
 from PIL import Image
+from stand_ins import CLIP_CONFIG, REFERENCE, pattern, write_checkpoint
 
 import hypcbm_nb as hc
 from hypcbm_nb.backbones import hycoclip
 
-REFERENCE = json.loads((Path(__file__).parent / "hycoclip_reference.json").read_text())
-
-
-def write_checkpoint(name, folder):
-    reference, state = REFERENCE["models"][name], {}
-    for key, shape in reference["shapes"].items():
-        if key == "textual.attn_mask":
-            state[key] = torch.ones(shape, dtype=torch.bool).triu(1)
-        elif key in REFERENCE["scalars"] or key in reference:
-            state[key] = torch.tensor((REFERENCE["scalars"] | reference)[key]).reshape(shape)
-        else:
-            g = np.random.RandomState(zlib.crc32(key.encode())).standard_normal(shape)
-            state[key] = torch.tensor(1 + 0.1 * g if len(shape) == 1 and key.endswith("weight") else 0.02 * g).float()
-    torch.save({"model": state, "iteration": 1}, folder / f"{name}.pth")
-    return folder / f"{name}.pth"
-
-
-def pattern(height, width):
-    y, x = np.mgrid[:height, :width]
-    return Image.fromarray((np.stack([3 * x + y, x * y // 16, 5 * y], -1) % 256).astype(np.uint8))
-
-
-@pytest.fixture(scope="module")
-def small(tmp_path_factory):
-    file = write_checkpoint("hycoclip_vit_s", tmp_path_factory.mktemp("weights"))
-    yield file
-    file.unlink()
-
 
 @pytest.mark.parametrize("name", REFERENCE["models"])
-def test_reference_outputs(name, small, tmp_path):
-    file, expected = small if name == small.stem else write_checkpoint(name, tmp_path), REFERENCE["models"][name]
+def test_reference_outputs(name, checkpoint, tmp_path):
+    file, expected = (
+        checkpoint if name == checkpoint.stem else write_checkpoint(name, tmp_path),
+        REFERENCE["models"][name],
+    )
     backbone = hc.load_backbone(file, device="cpu")
     texts = backbone.encode_text(REFERENCE["texts"])
     images = backbone.encode_images([pattern(*size) for size in REFERENCE["image_sizes"]])
@@ -62,8 +36,8 @@ def test_reference_outputs(name, small, tmp_path):
     (tmp_path / file.name).unlink(missing_ok=True)
 
 
-def test_fit_explain_save_and_load_by_name(small, tmp_path, monkeypatch):
-    monkeypatch.setattr(hycoclip, "_REPOSITORY", str(small.parent))
+def test_fit_explain_save_and_load_by_name(checkpoint, tmp_path, monkeypatch):
+    monkeypatch.setattr(hycoclip, "_REPOSITORY", str(checkpoint.parent))
     hycoclip._licence_notice.cache_clear()
     colours = [Image.new("RGB", (8, 8), (250 * (n % 2), 10 * n, 250 - 250 * (n % 2))) for n in range(10)]
     with pytest.warns(hc.HypCBMWarning, match="non-commercial") as notices:
@@ -75,12 +49,12 @@ def test_fit_explain_save_and_load_by_name(small, tmp_path, monkeypatch):
     assert why.label == "red" and why.note == "" and why.contributions.equals(model.explain(colours[1]).contributions)
 
 
-def test_a_wrong_checkpoint_lists_what_is_accepted(small, tmp_path):
+def test_a_wrong_checkpoint_lists_what_is_accepted(checkpoint, tmp_path):
     class Trap:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    with small.open("rb") as whole:
+    with checkpoint.open("rb") as whole:
         (tmp_path / "cut.pth").write_bytes(whole.read(100_000))
     torch.save(torch.nn.Linear(2, 2).state_dict(), tmp_path / "other.pth")
     torch.save({"model": Trap()}, tmp_path / "code.pth")
@@ -94,17 +68,12 @@ def test_a_wrong_checkpoint_lists_what_is_accepted(small, tmp_path):
 
 @pytest.mark.parametrize("route", ["folder", "architecture and file"])
 def test_open_clip_matches_its_own_output(tmp_path, route, train):
-    config = {
-        "embed_dim": 16,
-        "vision_cfg": {"image_size": 32, "layers": 1, "width": 64, "patch_size": 16},
-        "text_cfg": {"width": 16, "heads": 2, "layers": 1},
-    }
-    (tmp_path / "toy-clip.json").write_text(json.dumps(config))
+    (tmp_path / "toy-clip.json").write_text(json.dumps(CLIP_CONFIG))
     open_clip.add_model_config(tmp_path / "toy-clip.json")
     torch.manual_seed(0)
     peer, _, transform = open_clip.create_model_and_transforms("toy-clip")
     safetensors.torch.save_file(peer.state_dict(), weights := tmp_path / "open_clip_model.safetensors")
-    (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": config, "preprocess_cfg": {}}))
+    (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": CLIP_CONFIG, "preprocess_cfg": {}}))
     source = tmp_path if route == "folder" else f"open_clip:toy-clip:{weights}"
     backbone, picture = hc.load_backbone(source, device="cpu"), pattern(50, 71)
     images, texts, _ = peer.eval()(transform(picture)[None], open_clip.tokenize(["a dog"]))

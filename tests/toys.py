@@ -53,6 +53,12 @@ def images(per_class=30, seed=0, noise=60, classes=CLASSES):
     return hc.load_images(arrays, np.array(classes)[codes])
 
 
+def oblong_images(per_class, seed=0):
+    """Not square, so that resizing and cropping matter."""
+    data = images(per_class, seed, noise=15)
+    return hc.load_images([image.resize((60, 40), Image.Resampling.NEAREST) for image in data], data.labels)
+
+
 def bank():
     concepts = []
     for family, members in {"animal": ("cat", "dog"), "vehicle": ("car", "truck")}.items():

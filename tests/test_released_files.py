@@ -1,0 +1,61 @@
+"""Models that release 0.1.0 saved on pretrained encoders open whole."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import stand_ins
+import torch
+import toys
+
+import hypcbm_nb as hc
+
+FOLDER = Path(__file__).parent / "fixtures" / "format-1" / "pretrained"
+REAL = [pytest.param(name, marks=pytest.mark.real) for name in ("default", "timm", "bridge")]
+
+
+@pytest.fixture(scope="module")
+def root(checkpoint):
+    """The stand-in weights, laid out as when the fixtures were written."""
+    stand_ins.write_open_clip(checkpoint.parent / "clip")
+    stand_ins.write_bert(checkpoint.parent / "bert")
+    return checkpoint.parent.resolve()
+
+
+def as_if_saved_here(file, expected, root, folder):
+    """A format 1 copy that points at this run's stand-ins, whose files' bytes depend on the libraries' versions."""
+    with safetensors.safe_open(file, "pt") as stream:
+        metadata, tensors = stream.metadata(), safetensors.torch.load(file.read_bytes())
+    record = metadata["record"].replace(expected["root"], root.as_posix())
+    for name, written in expected["hashes"].items():
+        if written in record:
+            record = record.replace(written, hashlib.sha256((root / name).read_bytes()).hexdigest()[:16])
+    checksum = hashlib.sha256(record.encode() + b"".join(tensors[name].numpy().tobytes() for name in sorted(tensors)))
+    safetensors.torch.save_file(
+        tensors, folder / file.name, metadata | {"record": record, "sha256": checksum.hexdigest()}
+    )
+    return folder / file.name
+
+
+@pytest.mark.filterwarnings("ignore:.*non-commercial")
+@pytest.mark.parametrize("name", [*REAL, "open_clip", "hycoclip"])
+def test_it_opens_whole_and_again_once_saved_anew(name, root, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    expected, images = json.loads((FOLDER / f"{name}.json").read_text()), toys.oblong_images(1, seed=5)
+    opened = hc.load(as_if_saved_here(FOLDER / f"{name}.safetensors", expected, root, tmp_path), device="cpu")
+    for model in (opened, hc.load(opened.save(tmp_path / "anew.safetensors"), device="cpu")):
+        assert model.concepts_ == expected["concepts"] and [edit.code for edit in model.edits_] == expected["edits"]
+        assert model.tree_.edges.iloc[:, :3].to_numpy().tolist() == expected["edges"]
+        np.testing.assert_allclose(model.transform(images), expected["activations"], atol=5e-4)
+        np.testing.assert_allclose(
+            model.backbone_.encode_text(["a muddy tyre"])[0, :16], expected["new phrase"], atol=1e-4
+        )
+        np.testing.assert_allclose(model.backbone_.encode_images(images)[:, :8], expected["points"], atol=1e-4)
+        for logits in expected["logits"][:0:-1]:
+            np.testing.assert_allclose(model.predict_logits(images), logits, atol=5e-3)
+            model.undo()
+        np.testing.assert_allclose(model.predict_logits(images), expected["logits"][0], atol=5e-3)
+        assert not model.edits_ and "purring" not in model.concepts_

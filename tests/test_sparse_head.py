@@ -8,7 +8,7 @@ from sklearn.linear_model import Lasso, LogisticRegression
 
 import hypcbm_nb as hc
 from hypcbm_nb.sparse import design, lasso, local_model, solver
-from hypcbm_nb.sparse.problem import Penalty, Problem
+from hypcbm_nb.sparse.problem import Penalty, pose
 
 
 def problem(rows=400, columns=30, classes=5, shift=0.6, seed=0):
@@ -131,10 +131,10 @@ def test_sparse_and_dense_passes_agree(room, monkeypatch):
     monkeypatch.setattr(design, "_DENSE_BYTES", room * X[:, 0].nbytes)
     torch.manual_seed(0)
     weight = torch.randn(5, 30, dtype=torch.float64) * (torch.rand(5, 30) < 0.4)
-    rest = torch.randn(5, dtype=torch.float64), torch.tensor(y), torch.rand(len(y), dtype=torch.float64)
-    sparse, expected = design.as_design(X), design.DenseDesign(torch.tensor(X)).evaluate(weight, *rest)
-    whole = sparse.evaluate(weight, *rest)
-    listed = sparse.evaluate_pairs(sparse.visits(weight.nonzero()), weight[weight != 0], *rest)
+    bias, labels = torch.randn(5, dtype=torch.float64), (torch.tensor(y), torch.rand(len(y), dtype=torch.float64))
+    sparse = design.SparseDesign(scipy.sparse.csr_matrix(X), *labels)
+    whole, expected = sparse.evaluate(weight, bias), design.DenseDesign(torch.tensor(X), *labels).evaluate(weight, bias)
+    listed = sparse.restricted(weight.nonzero())(weight[weight != 0], bias)
     assert torch.allclose(whole.loss, expected.loss) and torch.allclose(whole.gradient, expected.gradient)
     assert torch.allclose(listed.gradient, expected.gradient[weight != 0])
 
@@ -142,13 +142,14 @@ def test_sparse_and_dense_passes_agree(room, monkeypatch):
 def test_a_step_needs_nothing_from_the_device(monkeypatch):
     """Tensors on the meta device hold no values, so any read by the host raises."""
     monkeypatch.setattr(local_model, "PivotedLassos", lasso.BatchedLassos)
-    data = Problem(*problem(shift=-1))
+    data = pose(*problem(shift=-1), None, None, None, None)
     descent = solver._Descent(local_model.LocalModel(data, data.origin(), Penalty(1e-2, 0.99)), data.origin(), None)
-    for holder in (data, data.design, descent, descent.memory, descent.model, descent.model.lassos):
+    for holder in (data, data.datafit, descent, descent.memory, descent.model, descent.model.lassos):
         for name, value in vars(holder).items():
             if isinstance(value, torch.Tensor):
                 setattr(holder, name, value.to("meta"))
-    data.design.device = torch.device("meta")
+    model = descent.model
+    model._evaluate = data.datafit.restricted(torch.stack([model.owner, model.columns], 1))
     descent.step()
     assert descent.position.is_meta
     with pytest.raises(RuntimeError, match="meta"):

@@ -33,15 +33,9 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """Compile `function`, running its `prange` loops in parallel."""
     # Only prange: Numba would otherwise also spread every small array expression over the threads.
-    parallel = {"prange": True} | dict.fromkeys(
-        ["comprehension", "reduction", "setitem", "numpy", "stencil", "fusion", "inplace_binop"], False
-    )
-    options: dict[str, Any] = {
-        "parallel": numba.core.cpu_options.ParallelOptions(parallel),
-        "fastmath": True,
-        "nogil": True,
-        "error_model": "numpy",
-    }
+    others = ["comprehension", "reduction", "setitem", "numpy", "stencil", "fusion", "inplace_binop"]
+    parallel = numba.core.cpu_options.ParallelOptions({"prange": True} | dict.fromkeys(others, False))
+    options: dict[str, Any] = {"parallel": parallel, "fastmath": True, "nogil": True, "error_model": "numpy"}
     try:
         compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Nowhere to write the cache.

@@ -8,6 +8,7 @@ __all__ = ['PathLike', 'cache_folder', 'bundled', 'existing_file', 'write_atomic
 # %% ../../nbs/api/common/files.ipynb #c6ede851
 import os
 import uuid
+from importlib.resources import files
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,12 +22,10 @@ def cache_folder() -> Path:
     """`HYPCBM_CACHE`, or else the user's cache folder."""
     return Path(os.environ.get("HYPCBM_CACHE") or platformdirs.user_cache_dir("hypcbm-nb")).expanduser()
 
-# %% ../../nbs/api/common/files.ipynb #f3656c6e
+# %% ../../nbs/api/common/files.ipynb #517cd198
 def bundled(name: str) -> Path:
     """The path of a file that ships inside the package."""
-    import hypcbm_nb
-
-    return Path(hypcbm_nb.__file__).parent / name
+    return Path(str(files("hypcbm_nb"))) / name
 
 # %% ../../nbs/api/common/files.ipynb #75969d73
 def existing_file(path: PathLike, what: str) -> Path:

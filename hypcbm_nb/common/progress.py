@@ -15,12 +15,7 @@ from tqdm.auto import tqdm
 # %% ../../nbs/api/common/progress.ipynb #5f40251b
 def progress(description: str, total: int) -> Any:
     """A tqdm bar; use it as a context manager."""
-    live = sys.stderr.isatty() or "ipykernel" in sys.modules
-    return tqdm(
-        desc=description,
-        total=total,
-        delay=2,
-        leave=False,
-        mininterval=0.2 if live else 30,
-        disable=os.environ.get("HYPCBM_PROGRESS") == "0",
-    )
+    # A log file gets a line every half minute.
+    interval = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
+    off = os.environ.get("HYPCBM_PROGRESS") == "0"
+    return tqdm(desc=description, total=total, delay=2, leave=False, mininterval=interval, disable=off)

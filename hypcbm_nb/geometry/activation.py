@@ -18,17 +18,11 @@ from torch import Tensor
 from ..common.compiled import kernel, prange
 from ..common.devices import Array
 from ..common.errors import first_line, warn
-from hypcbm_nb.geometry.cones import (
-    NEAR_AXIS,
-    angle_from_projection,
-    as_points,
-    exterior_angle,
-    half_aperture,
-    paired_angle,
-    unit_axes,
-)
+from . import cones
+from .cones import NEAR_AXIS, exterior_angle, half_aperture, paired_angle, unit_axes
 
-# %% ../../nbs/api/geometry/activation.ipynb #6322668d
+# %% ../../nbs/api/geometry/activation.ipynb #e41e4ea7
+# With fewer pairs than this, plain torch is done before a compiled loop has loaded.
 _FUSE_FROM = 1 << 20
 
 # %% ../../nbs/api/geometry/activation.ipynb #b99f71ed
@@ -64,7 +58,7 @@ def _mend_near_pairs(out: Tensor, z: Tensor, v: Tensor, eta: float, curvature: f
         out[rows, cols] = (eta - paired_angle(z[rows], v[cols], curvature) / aperture[cols]).relu()
     return out
 
-
+# %% ../../nbs/api/geometry/activation.ipynb #430b31a8
 def _fused_on_cpu(z: Tensor, v: Tensor, eta: float, curvature: float, aperture: Tensor, block: int) -> Tensor:
     axes, norm = unit_axes(v)
     columns = [(1 + curvature * norm**2).sqrt().numpy(), norm.numpy(), ((norm > 0) / aperture).numpy()]
@@ -79,10 +73,10 @@ def _fused_on_cpu(z: Tensor, v: Tensor, eta: float, curvature: float, aperture: 
             _mend_near_pairs(result, points, v, eta, curvature, aperture)
     return out
 
-# %% ../../nbs/api/geometry/activation.ipynb #430b31a8
+# %% ../../nbs/api/geometry/activation.ipynb #0b1493ce
 def _margin(out: Tensor, point_norm: Tensor, norm: Tensor, aperture: Tensor, eta: Tensor, curvature: float) -> None:
     """`_activate` in torch: projections become activations in place, or -1 near an axis."""
-    margin = (eta - angle_from_projection(out, point_norm, norm, curvature) / aperture).relu()
+    margin = (eta - cones.angle_from_projection(out, point_norm, norm, curvature) / aperture).relu()
     out.copy_(torch.where(out.square() > (1 - NEAR_AXIS) * point_norm.square(), -1, margin))
 
 # %% ../../nbs/api/geometry/activation.ipynb #e3215e84
@@ -113,7 +107,7 @@ def cone_activation(
     points: Tensor, concepts: Tensor, eta: float = 1.4, *, curvature: float, k: float = 0.04, block: int = 2048
 ) -> Tensor:
     """Eq. 7; (N, D), (M, D) -> (N, M). Beside the result it needs memory for `block` × M numbers only."""
-    z, v = as_points(points, concepts)
+    z, v = cones.as_points(points, concepts)
     if not (0 < eta < math.inf and block > 0):
         raise ValueError(f"eta and block must be positive, not {eta} and {block}.")
     aperture = half_aperture(v, curvature, k)

@@ -51,9 +51,8 @@ def unit_axes(concepts: Tensor) -> tuple[Tensor, Tensor]:
 # %% ../../nbs/api/geometry/cones.ipynb #7784440f
 def angle_from_projection(projection: Tensor, point_norm: Tensor, concept_norm: Tensor, curvature: float) -> Tensor:
     """φ from p and the two norms, which broadcast. Quick, but coarse very near the axis."""
-    along = (1 + curvature * concept_norm**2).sqrt() * projection - concept_norm * (
-        1 + curvature * point_norm**2
-    ).sqrt()
+    concept_time, point_time = (1 + curvature * concept_norm**2).sqrt(), (1 + curvature * point_norm**2).sqrt()
+    along = concept_time * projection - concept_norm * point_time
     return _angle(safe_sqrt(point_norm**2 - projection**2), along) * (concept_norm > 0)
 
 # %% ../../nbs/api/geometry/cones.ipynb #b7796129

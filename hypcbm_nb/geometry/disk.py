@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 # %% ../../nbs/api/geometry/disk.ipynb #384f203b
+# Both in the unit disk, as seen from the parent: the room around a child, and its least distance.
 _SPACING, _SHORTEST_EDGE = 0.12, 0.34
 
 # %% ../../nbs/api/geometry/disk.ipynb #f0920638
@@ -61,10 +62,8 @@ class Projection:
     def place_image(self, point: Tensor) -> complex:
         """Near the rim if it is further out than every concept, as it should be, and otherwise among them."""
         x, y = ((normalize(point.cpu().double(), dim=0) - self.centre) @ self.axes).tolist()
-        return cmath.rect(
-            0.93 if point.norm() > self.largest_norm else 0.8 * float(point.norm()) / self.largest_norm,
-            math.atan2(y, x),
-        )
+        radius = 0.93 if point.norm() > self.largest_norm else 0.8 * float(point.norm()) / self.largest_norm
+        return cmath.rect(radius, math.atan2(y, x))
 
 # %% ../../nbs/api/geometry/disk.ipynb #229cd5de
 def project(points: Tensor) -> Projection:

@@ -52,7 +52,7 @@ def crawl_wordnet(n_pairs: int = 10_000, seed: int = 0, held_out: Collection[str
     pairs = [pair for pair in _pairs_above(set(queue), set(queue), 3) if bare(pair[0]) not in hidden]
     return random.Random(seed).sample(pairs, min(n_pairs, len(pairs)))
 
-# %% ../../nbs/api/hierarchy/calibration.ipynb #e0616b2f
+# %% ../../nbs/api/hierarchy/calibration.ipynb #c150ea5b
 def _measure(backbone: Any, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
     if backbone.curvature is None:
         raise ValueError("Calibration needs a hyperbolic backbone. Fit a HypCBM and pass its backbone_.")
@@ -61,17 +61,14 @@ def _measure(backbone: Any, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
     child, parent = (backbone.encode_text(list(side)).cpu().double() for side in zip(*pairs, strict=True))
     ratio = paired_angle(child, parent, backbone.curvature) / half_aperture(parent, backbone.curvature, backbone.k)
     columns = {"child_norm": child.norm(dim=1), "parent_norm": parent.norm(dim=1), "ratio": ratio}
-    return pd.DataFrame(pairs, columns=["child", "parent"]).assign(
-        **{key: value.numpy() for key, value in columns.items()}
-    )
+    return pd.DataFrame(pairs, columns=["child", "parent"]).assign(**{key: v.numpy() for key, v in columns.items()})
 
-# %% ../../nbs/api/hierarchy/calibration.ipynb #c150ea5b
+# %% ../../nbs/api/hierarchy/calibration.ipynb #b67299c5
 def _ordered(frame: pd.DataFrame, tau: float = 0.0) -> pd.DataFrame:
     kept = frame[(frame.parent_norm * (1 + 1e-5) < frame.child_norm) & (frame.parent_norm > tau)]
     if len(kept) < 3:
-        raise ValueError(
-            "Almost no parent lies nearer the origin than its child, so this backbone has no radial order. Use a lift."
-        )
+        cause = "Almost no parent lies nearer the origin than its child, so this backbone has no radial order."
+        raise ValueError(f"{cause} Use a lift.")
     return kept
 
 # %% ../../nbs/api/hierarchy/calibration.ipynb #bec210cb
@@ -125,12 +122,9 @@ def calibrate_eta(
         true = [pair for pair in _pairs_above(choose_senses(classes).values(), None, 99) if bare(pair[0]) not in hidden]
     words = sorted({word for pair in true for word in pair})
     drawn = [(rng.choice(words), rng.choice(words)) for _ in range(n_pairs if words else 0)]
-    unrelated = [
-        (a, b) for a, b in drawn if not any(set(net.senses(b)) & {s, *net.ancestors(s)} for s in net.senses(a))
-    ]
-    pairs = pd.concat(
-        [_ordered(_measure(backbone, true)).assign(related=True), _measure(backbone, unrelated).assign(related=False)]
-    )
+    apart = [(a, b) for a, b in drawn if not any(set(net.senses(b)) & {s, *net.ancestors(s)} for s in net.senses(a))]
+    related = _ordered(_measure(backbone, true)).assign(related=True)
+    pairs = pd.concat([related, _measure(backbone, apart).assign(related=False)])
     false_rate, true_rate, thresholds = roc_curve(pairs.related, -pairs.ratio)
     best = 1 + int(np.argmax((true_rate - false_rate)[1:]))
     return Threshold(float(-thresholds[best]), float(true_rate[best] - false_rate[best]), pairs)

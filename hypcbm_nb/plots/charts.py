@@ -16,8 +16,9 @@ import plotly.express as px
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-# %% ../../nbs/api/plots/charts.ipynb #5d36006e
+# %% ../../nbs/api/plots/charts.ipynb #f08bce61
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777"]
+_DOTTED = {"dash": "dot", "color": COLOURS[-1]}
 
 # %% ../../nbs/api/plots/charts.ipynb #cd08b166
 def _text(frame: pd.DataFrame) -> pd.DataFrame:
@@ -28,50 +29,36 @@ def _text(frame: pd.DataFrame) -> pd.DataFrame:
 def styled(figure: Any, title: str = "", height: int = 380) -> Any:
     """The house style. Grey ink on a clear ground suits light and dark pages alike."""
     ink, clear = "#808080", "rgba(0,0,0,0)"
-    layout = {"template": "none", "paper_bgcolor": clear, "plot_bgcolor": clear, "font_color": ink, "height": height}
-    figure.update_layout(
-        **layout,
-        title={"text": title, "x": 0.01},
-        legend_title_text="",
-        margin={"t": 70 if title else 15, "r": 15, "b": 45},
-    )
+    figure.update_layout(template="none", paper_bgcolor=clear, plot_bgcolor=clear, font_color=ink, legend_title_text="")
+    margin = {"t": 70 if title else 15, "r": 15, "b": 45}
+    figure.update_layout(title={"text": title, "x": 0.01}, height=height, margin=margin)
     for update in (figure.update_xaxes, figure.update_yaxes):
         update(gridcolor="rgba(128,128,128,0.2)", zeroline=False, automargin=True)
     return figure.for_each_annotation(lambda note: note.update(text=note.text.split("=")[-1]))
 
-# %% ../../nbs/api/plots/charts.ipynb #9251b9c7
-def _lines(frame: pd.DataFrame, x: str, y: str, title: str, color: str = "method", **options: Any) -> Any:
-    return styled(
-        px.line(_text(frame), x, y, color=color, symbol=color, color_discrete_sequence=COLOURS, **options), title
-    )
-
 # %% ../../nbs/api/plots/charts.ipynb #66cdff96
+def _lines(frame: pd.DataFrame, x: str, y: str, title: str, color: str = "method", **options: Any) -> Any:
+    figure = px.line(_text(frame), x, y, color=color, symbol=color, color_discrete_sequence=COLOURS, **options)
+    return styled(figure, title)
+
+# %% ../../nbs/api/plots/charts.ipynb #6db73cf8
 def anec(frame: pd.DataFrame) -> Any:
     """Accuracy against the budget, with the linear probe and any published figures."""
     if "published" in frame:
         frame = pd.concat([frame, frame.assign(method=frame.method + ", published", accuracy=frame.published)])
     trained = " (concepts learned from class labels)" * bool(frame.get("label_trained", pd.Series([False])).any())
-    figure = _lines(
-        frame,
-        "budget",
-        "accuracy",
-        f"Accuracy at a budget{trained}",
-        log_x=True,
-        labels={"budget": "weights per class"},
-    )
+    labels = {"budget": "weights per class"}
+    figure = _lines(frame, "budget", "accuracy", f"Accuracy at a budget{trained}", log_x=True, labels=labels)
     if "linear_probe" in frame:
-        figure.add_hline(
-            frame.linear_probe.max(), line={"dash": "dot", "color": COLOURS[-1]}, annotation_text="linear probe"
-        )
+        figure.add_hline(frame.linear_probe.max(), line=_DOTTED, annotation_text="linear probe")
     return figure.update_xaxes(tickvals=sorted(set(frame.budget))).update_yaxes(tickformat=".1%")
 
-# %% ../../nbs/api/plots/charts.ipynb #6db73cf8
+# %% ../../nbs/api/plots/charts.ipynb #cc166feb
 def data_efficiency(frame: pd.DataFrame) -> Any:
     """Mean accuracy and its standard deviation over seeds."""
     summary = _text(frame).groupby(["method", "share"]).accuracy.agg(accuracy="mean", spread="std").reset_index()
-    figure = _lines(
-        summary, "share", "accuracy", "Accuracy by share of the training images", log_x=True, error_y="spread"
-    )
+    title = "Accuracy by share of the training images"
+    figure = _lines(summary, "share", "accuracy", title, log_x=True, error_y="spread")
     return figure.update_xaxes(tickvals=sorted(set(frame.share)), tickformat=".0%").update_yaxes(tickformat=".0%")
 
 # %% ../../nbs/api/plots/charts.ipynb #22167378
@@ -90,21 +77,11 @@ def intervention_response(frame: pd.DataFrame, y: str = "confidence") -> Any:
 # %% ../../nbs/api/plots/charts.ipynb #480679e3
 def robustness(frame: pd.DataFrame) -> Any:
     """Accuracy and Jaccard stability: by corruption at one severity, and otherwise by severity."""
-    long, title = (
-        frame.melt(["method", "corruption", "severity"], ["accuracy", "jaccard"], "measure"),
-        "Under corruption",
-    )
+    long = frame.melt(["method", "corruption", "severity"], ["accuracy", "jaccard"], "measure")
+    title = "Under corruption"
     if frame.severity.nunique() == 1:
-        bars = px.bar(
-            _text(long),
-            "corruption",
-            "value",
-            color="method",
-            barmode="group",
-            facet_row="measure",
-            color_discrete_sequence=COLOURS,
-        )
-        return styled(bars, title, 520)
+        options = {"barmode": "group", "facet_row": "measure", "color_discrete_sequence": COLOURS}
+        return styled(px.bar(_text(long), "corruption", "value", color="method", **options), title, 520)
     summary = long.groupby(["method", "severity", "measure"]).value.agg(value="mean", spread="std").reset_index()
     return _lines(summary, "severity", "value", title, facet_col="measure", error_y="spread").update_xaxes(dtick=1)
 
@@ -118,12 +95,9 @@ def ablation(frame: pd.DataFrame) -> Any:
 def comparison(frame: pd.DataFrame) -> Any:
     """Each method's accuracy, with its 95% interval over seeds."""
     rows = _text(frame).assign(half=frame.high - frame.accuracy).sort_values("accuracy")
-    figure = px.scatter(
-        rows, "accuracy", "method", error_x="half", color_discrete_sequence=COLOURS, labels={"method": ""}
-    )
-    return styled(figure, "Accuracy, with 95% intervals over seeds", 140 + 24 * len(rows)).update_xaxes(
-        tickformat=".0%"
-    )
+    dots = px.scatter(rows, "accuracy", "method", error_x="half", color_discrete_sequence=COLOURS)
+    dots.update_xaxes(tickformat=".0%").update_yaxes(title_text="")
+    return styled(dots, "Accuracy, with 95% intervals over seeds", 140 + 24 * len(rows))
 
 # %% ../../nbs/api/plots/charts.ipynb #a996ac51
 def removal(frame: pd.DataFrame) -> Any:
@@ -136,68 +110,41 @@ def table(frame: pd.DataFrame) -> Any:
     """Any table as a figure."""
     cells = frame.round(3).astype(object).where(frame.notna(), "").map(lambda cell: html.escape(str(cell), quote=False))
     header = {"values": [html.escape(str(column)) for column in frame.columns]}
-    return styled(
-        go.Figure(go.Table(header=header, cells={"values": cells.T.to_numpy().tolist()})), height=120 + 34 * len(frame)
-    )
+    grid = go.Table(header=header, cells={"values": cells.T.to_numpy().tolist()})
+    return styled(go.Figure(grid), height=120 + 34 * len(frame))
 
-# %% ../../nbs/api/plots/charts.ipynb #3a42a2f2
+# %% ../../nbs/api/plots/charts.ipynb #2bd15243
 def scaling_law(law: Any) -> Any:
     """The ratio that each WordNet pair needs, and the fitted line (Figure 2b of HypCBM)."""
     pairs = _text(law.pairs.sample(min(len(law.pairs), 1500), random_state=0))
-    figure = px.scatter(
-        pairs,
-        "parent_norm",
-        "ratio",
-        hover_data=["child", "parent"],
-        opacity=0.3,
-        color_discrete_sequence=COLOURS,
-        render_mode="svg",
-    )
-    ends = np.array([pairs.parent_norm.min(), pairs.parent_norm.max()])
-    figure.add_scatter(
-        x=ends, y=law(ends), mode="lines", line_color=COLOURS[1], name=f"{law.slope:.2f}·norm {law.intercept:+.2f}"
-    )
+    options = {"opacity": 0.3, "color_discrete_sequence": COLOURS, "render_mode": "svg"}
+    figure = px.scatter(pairs, "parent_norm", "ratio", hover_data=["child", "parent"], **options)
+    ends, name = pairs.parent_norm.agg(["min", "max"]).to_numpy(), f"{law.slope:.2f}·norm {law.intercept:+.2f}"
+    figure.add_scatter(x=ends, y=law(ends), mode="lines", line_color=COLOURS[1], name=name)
     return styled(figure, f"η_text against the parent's norm (r = {law.r:.2f})")
 
-# %% ../../nbs/api/plots/charts.ipynb #2bd15243
+# %% ../../nbs/api/plots/charts.ipynb #c2a25605
 def threshold(result: Any) -> Any:
     """The ratios of related and random pairs, and the η that separates them best (Figure 10)."""
     pairs = result.pairs.assign(pair=np.where(result.pairs.related, "WordNet", "random"))[["ratio", "pair"]]
-    figure = px.histogram(
-        pairs, "ratio", color="pair", barmode="overlay", histnorm="probability", color_discrete_sequence=COLOURS
-    )
-    return styled(figure, f"η_img by Youden's J ({result.youden_j:.2f})").add_vline(
-        result.eta, line={"dash": "dot", "color": COLOURS[-1]}
-    )
+    options = {"barmode": "overlay", "histnorm": "probability", "color_discrete_sequence": COLOURS}
+    figure = px.histogram(pairs, "ratio", color="pair", **options)
+    return styled(figure, f"η_img by Youden's J ({result.youden_j:.2f})").add_vline(result.eta, line=_DOTTED)
 
-# %% ../../nbs/api/plots/charts.ipynb #c2a25605
+# %% ../../nbs/api/plots/charts.ipynb #68e7ec08
 def diagnosis(result: Any) -> Any:
     """Norms, cone saturation and activity (Figure 12)."""
-    titles = [
-        "Norms: text (blue), images (orange)",
-        "Argument of Eq. 5 (saturates at 1)",
-        "Share of images a concept is active on",
-        "Active concepts per image",
-    ]
-    figure = make_subplots(2, 2, subplot_titles=titles)
+    panels = {
+        "Norms: text (blue), images (orange)": [result.concepts.norm, result.images.norm],
+        "Argument of Eq. 5 (saturates at 1)": [result.concepts.aperture_argument],
+        "Share of images a concept is active on": [result.concepts.active],
+        "Active concepts per image": [result.images.active],
+    }
+    figure = make_subplots(2, 2, subplot_titles=list(panels))
+    for place, columns in enumerate(panels.values()):
+        for values, colour in zip(columns, COLOURS, strict=False):
+            figure.add_histogram(x=values.round(4), marker_color=colour, row=1 + place // 2, col=1 + place % 2)
     top = max(result.concepts.norm.max(), result.images.norm.max()) * 1.05
-    for values, colour in ((result.concepts.norm, COLOURS[0]), (result.images.norm, COLOURS[1])):
-        figure.add_histogram(
-            x=values.round(4),
-            xbins={"start": 0, "end": top, "size": top / 50},
-            histnorm="probability",
-            marker_color=colour,
-            row=1,
-            col=1,
-        )
-    for values, row, column in (
-        (result.concepts.aperture_argument, 1, 2),
-        (result.concepts.active, 2, 1),
-        (result.images.active, 2, 2),
-    ):
-        figure.add_histogram(x=values.round(4), marker_color=COLOURS[0], row=row, col=column)
-    return (
-        styled(figure, "Backbone and bank", 520)
-        .update_layout(showlegend=False, barmode="overlay")
-        .update_annotations(font_size=13)
-    )
+    figure.update_traces(xbins={"start": 0, "end": top, "size": top / 50}, histnorm="probability", row=1, col=1)
+    figure.update_layout(showlegend=False, barmode="overlay").update_annotations(font_size=13)
+    return styled(figure, "Backbone and bank", 520)

@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from .datafit import Point
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from ..common.devices import Device
-from .design import Point
 from .lam_search import LAM_STEP, LamSearch
-from .problem import Penalty, Problem
+from .problem import Penalty, Problem, pose
 from .solver import kkt_residual, solve
 
 # %% ../../nbs/api/sparse/head.ipynb #b8c7bdcc
@@ -105,9 +105,8 @@ class _Path:
 
     def _floor(self, tol: float) -> float:
         """The λ below which the rounding of the logits would hide a residual of `tol`."""
-        point, shares = self.point, self.problem.shares
-        rounding = torch.finfo(shares.dtype).eps * point.bias.abs().max()
-        noise = float(rounding * (point.curvature.sum(0).max() * shares.square().sum()).sqrt())
+        rounding = torch.finfo(self.point.bias.dtype).eps * self.point.bias.abs().max()
+        noise = float(rounding * (self.point.curvature.sum(0).max() * self.problem.unevenness).sqrt())
         return min(_SAFE_LAM * self.largest, max(_SMALLEST_LAM * self.largest, noise / max(tol, 1e-30)))
 
     def to_count(self, most: int, tol: float, slack: float) -> tuple[float, Point]:
@@ -165,7 +164,7 @@ def fit_head(
     `ridge` adds ridge/2 · |W|² to the objective.
     """
     penalty = Penalty(float(lam), l1_ratio, ridge)
-    path = _Path(Problem(X, y, sample_weight, class_weight, allowed, device), l1_ratio, ridge, max_rounds, start)
+    path = _Path(pose(X, y, sample_weight, class_weight, allowed, device), l1_ratio, ridge, max_rounds, start)
     # Short steps keep the working set small. Without an L1 term it holds every weight anyway.
     step = LAM_STEP if l1_ratio else LAM_STEP**5
     while path.lam * step > lam:
@@ -181,7 +180,7 @@ def check_budgets(budgets: Iterable[Any]) -> list[Any]:
         raise ValueError(f"A budget is a positive number of concepts per class, such as 10; got {values}.")
     return sorted({value.item() if hasattr(value, "item") else value for value in values})
 
-# %% ../../nbs/api/sparse/head.ipynb #7ba1fb60
+# %% ../../nbs/api/sparse/head.ipynb #7dbf436b
 def fit_path(
     X: Any,
     y: Any,
@@ -202,10 +201,10 @@ def fit_path(
     wanted = check_budgets(budgets)
     if not 0 < l1_ratio <= 1:
         raise ValueError(f"A budget needs an l1_ratio above 0 and at most 1, not {l1_ratio}.")
-    problem = Problem(X, y, sample_weight, class_weight, allowed, device)
+    problem = pose(X, y, sample_weight, class_weight, allowed, device)
     path, heads = _Path(problem, l1_ratio, ridge, max_rounds, start), {}
     for budget in wanted:
-        most = int(budget * len(problem.classes) + 1e-9)
+        most = int(budget * len(problem.prior) + 1e-9)
         lam, point = path.resolvable(*path.to_count(most, tol, slack), most, tol)
         heads[budget] = _head(point, Penalty(lam, l1_ratio, ridge), tol)
     return heads

@@ -9,6 +9,7 @@ __all__ = ['LAM_STEP', 'LamSearch']
 import math
 
 # %% ../../nbs/api/sparse/lam_search.ipynb #eca4e21f
+# λ at most halves from one solve to the next, so each starts near its answer.
 LAM_STEP = 0.5
 
 # %% ../../nbs/api/sparse/lam_search.ipynb #6d0508f8

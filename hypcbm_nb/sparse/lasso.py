@@ -6,19 +6,12 @@
 __all__ = ['PivotedLassos', 'BatchedLassos']
 
 # %% ../../nbs/api/sparse/lasso.ipynb #fa0e4c4b
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..common.compiled import helper, kernel, prange
 from ..common.devices import Array
-
-# %% ../../nbs/api/sparse/lasso.ipynb #bf92fdde
-@helper
-def _table(tables: Array, corners: Array, size: int, c: int) -> Any:
-    return tables[corners[c] : corners[c + 1]].reshape(size, size)
 
 # %% ../../nbs/api/sparse/lasso.ipynb #d1f0acd3
 @helper
@@ -32,12 +25,12 @@ def _pivot(table: Array, k: int, entering: bool) -> None:
         table[k, j] = table[j, k] = line[j] * (inverse if entering else -inverse)
     table[k, k] = -inverse
 
-# %% ../../nbs/api/sparse/lasso.ipynb #df7afe60
+# %% ../../nbs/api/sparse/lasso.ipynb #7f865e16
 @kernel
 def _sweep(hessian: Array, starts: Array, corners: Array, signs: Array, tables: Array) -> None:
     for c in prange(len(hessian)):
         size = starts[c + 1] - starts[c]
-        table = _table(tables, corners, size, c)
+        table = tables[corners[c] : corners[c + 1]].reshape(size, size)
         for i in range(size):
             for j in range(size):
                 table[i, j] = hessian[c, i, j]
@@ -95,8 +88,8 @@ def _descend_all(
     tables: Array, starts: Array, corners: Array, start: Array, slope: Array, l1: float, signs: Array, weight: Array
 ) -> None:
     for c in prange(len(starts) - 1):
-        own = slice(starts[c], starts[c + 1])
-        table = _table(tables, corners, starts[c + 1] - starts[c], c)
+        own, size = slice(starts[c], starts[c + 1]), starts[c + 1] - starts[c]
+        table = tables[corners[c] : corners[c + 1]].reshape(size, size)
         _descend(table, start[own], slope[own], l1, signs[own], weight[own])
 
 # %% ../../nbs/api/sparse/lasso.ipynb #d12bc5db
@@ -122,7 +115,7 @@ class PivotedLassos:
         _descend_all(self._tables, self._starts, self._corners, *vectors, self._l1, self._signs, self._weight)
         return start.new_tensor(self._weight)
 
-# %% ../../nbs/api/sparse/lasso.ipynb #cddfbccf
+# %% ../../nbs/api/sparse/lasso.ipynb #8ff68126
 class BatchedLassos:
     """The same by a fixed number of FISTA steps, so that an accelerator never waits for the host."""
 
@@ -132,7 +125,7 @@ class BatchedLassos:
         self._listed = (torch.arange(root.shape[1], device=root.device) < sizes[:, None]).flatten().nonzero()[:, 0]
 
     def _padded(self, vector: Tensor) -> Tensor:
-        return vector.new_zeros(self._bound.numel()).index_copy_(0, self._listed, vector).view_as(self._bound)
+        return vector.new_zeros(self._bound.numel()).index_put_((self._listed,), vector).view_as(self._bound)
 
     def __call__(self, start: Tensor, slope: Tensor) -> Tensor:
         start, slope, bound, l1 = self._padded(start), self._padded(slope), self._bound, self._l1

@@ -9,50 +9,43 @@ __all__ = ['LocalModel']
 import torch
 from torch import Tensor
 
-from .design import Point, SparseDesign
+from .datafit import Point
 from .lasso import BatchedLassos, PivotedLassos
 from .problem import Penalty, Problem
 
 # %% ../../nbs/api/sparse/local_model.ipynb #56c4eb73
 # Rival classes that move at once see up to twice the curvature of each alone.
 _DAMPING = 1.3
+# A weight joins the working set once its gradient is this share of what it needs to leave zero.
 _CANDIDATE = 0.85
 
 # %% ../../nbs/api/sparse/local_model.ipynb #4f9fdf67
 class LocalModel:
     """A position is one vector: the working set's weights, class by class, and then the biases.
 
-    `places` says where each entry lies in the flattened weights followed by the biases. The loss and gradient here
-    include the penalty's L2 part.
+    The loss and gradient here include the penalty's L2 part.
     """
 
     def __init__(self, problem: Problem, point: Point, penalty: Penalty) -> None:
-        self.problem, self.penalty, (n_classes, width) = problem, penalty, problem.shape
-        active = point.weight != 0
+        self.problem, self.penalty, width, active = problem, penalty, problem.shape[1], point.weight != 0
         score = torch.where(active, torch.inf, point.gradient.abs())
         counts = active.sum(1)
         room = counts + counts.clamp_min(12 if penalty.l1 else width)
         sizes = torch.minimum((score > _CANDIDATE * penalty.l1).sum(1), room)
         size = max(1, int(sizes.max()))
         columns, used = score.topk(size).indices, torch.arange(size, device=score.device) < sizes[:, None]
-        self.owner = used.nonzero()[:, 0]
-        pairs, self.count = torch.stack([self.owner, columns[used]], 1), len(self.owner)
-        if isinstance(problem.design, SparseDesign):
-            self._visits = problem.design.visits(pairs)
-        biases = torch.arange(n_classes, device=score.device) + n_classes * width
-        self.places = torch.cat([self.owner * width + pairs[:, 1], biases])
-
-        draws = min(max(512, 8 * size), 4096)
-        rows = problem.design.draw_rows(point, problem.targets, problem.shares, draws)
-        mean, hessian = problem.design.moments(rows, columns, used)
+        self.owner, self.columns = used.nonzero()[:, 0], columns[used]
+        self.count, draws = len(self.owner), min(max(512, 8 * size), 4096)
+        self._evaluate = problem.datafit.restricted(torch.stack([self.owner, self.columns], 1))
+        mean, hessian = problem.datafit.moments(point, columns, used, draws)
         self.mean, self.curvature = mean[used], _DAMPING * point.curvature.sum(0).clamp_min(1e-12)
         diagonal = hessian.diagonal(dim1=1, dim2=2)
         # One imagined row per column stands in for the curvature that the sample missed.
-        diagonal += torch.where(used, problem.design.spread[columns] / draws, 1) + 1e-5 * diagonal
+        diagonal += torch.where(used, problem.datafit.spread[columns] / draws, 1) + 1e-5 * diagonal
         hessian *= self.curvature[:, None, None]
         diagonal += penalty.l2
         lassos = PivotedLassos if score.device.type == "cpu" else BatchedLassos
-        self.lassos = lassos(hessian, sizes, point.weight.take(self.places[: self.count]), penalty.l1)
+        self.lassos = lassos(hessian, sizes, point.weight[self.owner, self.columns], penalty.l1)
 
     def _split(self, vector: Tensor) -> tuple[Tensor, Tensor]:
         return vector[: self.count], vector[self.count :]
@@ -63,23 +56,19 @@ class LocalModel:
 
     def enter(self, point: Point) -> tuple[Tensor, Tensor, Tensor]:
         """The position, loss and gradient at `point`."""
-        weight, gradient = (matrix.flatten()[self.places[: self.count]] for matrix in (point.weight, point.gradient))
+        weight, gradient = point.weight[self.owner, self.columns], point.gradient[self.owner, self.columns]
         return torch.cat([weight, point.bias]), *self._smooth(weight, point.loss, gradient, point.bias_gradient)
 
     def point(self, position: Tensor) -> Point:
         """A pass over all weights."""
         weight, bias = self._split(position)
-        whole = weight.new_zeros(self.problem.shape)
-        whole.view(-1).index_copy_(0, self.places[: self.count], weight)
+        whole = weight.new_zeros(self.problem.shape).index_put_((self.owner, self.columns), weight)
         return self.problem.evaluate(whole, bias.clone())
 
     def evaluate(self, position: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss and its gradient. On sparse data the pass covers the working set only."""
-        problem, (weight, bias) = self.problem, self._split(position)
-        if not isinstance(problem.design, SparseDesign):
-            return self.enter(self.point(position))[1:]
-        point = problem.design.evaluate_pairs(self._visits, weight, bias, problem.targets, problem.shares)
-        return self._smooth(weight, point.loss, point.gradient, point.bias_gradient)
+        """The loss and its gradient on the working set."""
+        point = self._evaluate(*self._split(position))
+        return self._smooth(point.weight, point.loss, point.gradient, point.bias_gradient)
 
     def subgradient(self, position: Tensor, gradient: Tensor) -> Tensor:
         """The objective's smallest subgradient, which is zero at the optimum."""

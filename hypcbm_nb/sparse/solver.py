@@ -7,18 +7,16 @@ __all__ = ['kkt_residual', 'solve']
 
 # %% ../../nbs/api/sparse/solver.ipynb #c2379ca4
 import torch
+from .datafit import Point
 from torch import Tensor
 
-from .design import Point
 from .local_model import LocalModel
 from .problem import Penalty, Problem
 
-# %% ../../nbs/api/sparse/solver.ipynb #1e45d604
-_STEPS_PER_ROUND = 90
-_REJECTIONS_PER_ROUND = 3
-_STEPS_PER_READ = 3
-_MEMORY = 20
-_PATIENCE = 3
+# %% ../../nbs/api/sparse/solver.ipynb #62905ed2
+_STEPS_PER_ROUND, _REJECTIONS_PER_ROUND, _STEPS_PER_READ = 90, 3, 3
+# The steps that L-BFGS remembers, and the rounds without progress after which only rounding is left.
+_MEMORY, _PATIENCE = 20, 3
 
 # %% ../../nbs/api/sparse/solver.ipynb #a2520169
 def kkt_residual(point: Point, penalty: Penalty, bias_share: float = 1.0) -> float:
@@ -26,7 +24,7 @@ def kkt_residual(point: Point, penalty: Penalty, bias_share: float = 1.0) -> flo
     worst = penalty.violation(point.weight, point.gradient).max()
     return float(torch.maximum(worst, bias_share * point.bias_gradient.abs().max())) / penalty.lam
 
-# %% ../../nbs/api/sparse/solver.ipynb #63de47af
+# %% ../../nbs/api/sparse/solver.ipynb #e7f29d98
 class _Memory:
     """The last steps and their changes of gradient, oldest first, each pair scaled to a product of 1."""
 
@@ -37,9 +35,8 @@ class _Memory:
         """Remember a pair if it shows curvature; otherwise a blank takes its place."""
         product = step @ change
         scale = torch.where(product > 1e-30, product.rsqrt(), 0)
-        self.pairs = torch.cat(
-            [self.pairs[:, 1:], (torch.stack([step, change]) * scale).nan_to_num(0, 0, 0)[:, None]], 1
-        )
+        pair = (torch.stack([step, change]) * scale).nan_to_num(0, 0, 0)
+        self.pairs = torch.cat([self.pairs[:, 1:], pair[:, None]], 1)
 
     def propose(self, model: LocalModel, position: Tensor, gradient: Tensor) -> Tensor:
         """L-BFGS's two loops as triangular solves, with the model's minimiser between them."""

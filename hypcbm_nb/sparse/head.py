@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from .datafit import Point
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from ..common.devices import Device
+from .datafit import Point
 from .lam_search import LAM_STEP, LamSearch
 from .problem import Penalty, Problem, pose
 from .solver import kkt_residual, solve

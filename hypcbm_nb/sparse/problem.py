@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from .datafit import Datafit, Point
 from sklearn.utils.class_weight import compute_sample_weight
 from torch import Tensor
 
 from ..common.devices import Array, Device
 from ..common.errors import listing
+from .datafit import Datafit, Point
 from .design import as_datafit, as_matrix
 
 # %% ../../nbs/api/sparse/problem.ipynb #0a70ee2a

@@ -7,9 +7,9 @@ __all__ = ['kkt_residual', 'solve']
 
 # %% ../../nbs/api/sparse/solver.ipynb #c2379ca4
 import torch
-from .datafit import Point
 from torch import Tensor
 
+from .datafit import Point
 from .local_model import LocalModel
 from .problem import Penalty, Problem
 

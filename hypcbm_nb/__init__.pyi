@@ -37,8 +37,8 @@ from .hierarchy.calibration import calibrate_eta as calibrate_eta
 from .hierarchy.calibration import calibrate_eta_text as calibrate_eta_text
 from .lifts.registry import load_backbone as load_backbone
 from .models.hypcbm import HypCBM as HypCBM
-from .models.interventions import lower as lower
-from .models.storage import load as load
+from .hierarchy.propagation import lower as lower
+from .models.loading import load as load
 from .models.supcbm import SupCBM as SupCBM
 from .sparse.head import fit_head as fit_head
 from .sparse.head import fit_path as fit_path
@@ -46,3 +46,6 @@ from .widgets.explorer import explore as explore
 from .widgets.report import write_report as write_report
 
 __version__: str
+from .bottleneck.core import Bottleneck as Bottleneck
+from .bottleneck.scorers import Scorer as Scorer
+from .models.budgeted import ScoredCBM as ScoredCBM

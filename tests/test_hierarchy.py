@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import hypcbm_nb as hc
 from hypcbm_nb.concepts.wordnet import wordnet
+from hypcbm_nb.geometry.concept_cones import Cones
 from hypcbm_nb.hierarchy.calibration import crawl_wordnet
 from hypcbm_nb.hierarchy.tree import ConceptTree, Edge, cone_edges
 
@@ -16,7 +17,7 @@ from hypcbm_nb.hierarchy.tree import ConceptTree, Edge, cone_edges
 def test_cone_edges_run_from_the_apex_outward():
     points = torch.tensor([[0.3, 0.0], [0.6, 0.05], [-0.6, 0.0], [0.2999, 0.00775]])
     points[3] *= 0.3 / points[3].norm()
-    edges = cone_edges(["parent", "child", "far", "twin"], points, hc.ScalingLaw(8.62, -0.7758), 0.1, 0.04)
+    edges = cone_edges(["parent", "child", "far", "twin"], Cones(points, 0.1), hc.ScalingLaw(8.62, -0.7758))
     assert {edge[:3] for edge in edges} == {("parent", "child", "cone"), ("twin", "child", "cone")}
     ratio = hc.exterior_angle(points[1:2], points[:1], 0.1) / hc.half_aperture(points[:1], 0.1)
     assert edges[0].margin == pytest.approx(8.62 * (0.3 - 0.09) - ratio.item(), abs=1e-5)
@@ -38,7 +39,7 @@ def test_cones_and_given_edges_never_form_a_cycle_and_closure_holds(seed):
     generator, names = torch.Generator().manual_seed(seed), list("abcdefghijkl")
     given_edges = [Edge(names[n // 2], names[n + 1], "bank") for n in range(6)]
     points = 0.3 * torch.randn(12, 2, generator=generator)
-    tree = ConceptTree(names, cone_edges(names, points, hc.ScalingLaw(0, 1.8), 0.1, 0.04, given_edges))
+    tree = ConceptTree(names, cone_edges(names, Cones(points, 0.1), hc.ScalingLaw(0, 1.8), given_edges))
     order = list(graphlib.TopologicalSorter({name: tree.parents(name) for name in names}).static_order())
     assert len(order) == 12 and all(edge.child in tree.children(edge.parent) for edge in given_edges)
     closed = dict(zip(names, tree.close(torch.randn(20, 12, generator=generator).relu(), names).T, strict=True))

@@ -6,6 +6,7 @@ import scipy.special
 import toys
 
 import hypcbm_nb as hc
+from hypcbm_nb.bottleneck.edits import pinned_weights
 
 CAT = 1
 
@@ -105,6 +106,6 @@ def test_a_failed_edit_changes_nothing(model, test):
 
 def test_a_refit_uses_the_training_images_given_last(model, test):
     model.set_params(ridge=0).use_training_data(test).ban("cat-like")
-    head, free = model.head_, model._pinned(model.edits_).isnan()
+    head, free = model.head_, pinned_weights(model.bottleneck_).isnan()
     direct = hc.fit_head(model.transform(test), test.labels, head.lam, allowed=free)
     assert head.objective == pytest.approx(direct.objective, rel=1e-2)

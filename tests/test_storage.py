@@ -1,10 +1,12 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,9 +45,12 @@ def test_a_model_returns_whole_with_its_edits(fitted, name, test, tmp_path):
     assert np.array_equal(loaded.predict_proba(test), unedited)
 
 
+@pytest.mark.parametrize("saved_anew", [False, True])
 @pytest.mark.parametrize("file", sorted(FIXTURES.glob("format-*/*.safetensors")), ids=lambda file: file.stem)
-def test_files_of_earlier_releases_give_the_same_predictions(file):
+def test_files_of_earlier_releases_give_the_same_predictions(file, saved_anew, tmp_path):
     model, expected = hc.load(file, backbone=toys.backbone()), json.loads(file.with_suffix(".json").read_text())
+    if saved_anew:
+        model = hc.load(model.save(tmp_path / "new.safetensors"), backbone=toys.backbone())
     images = toys.images(1, seed=5, noise=130)
     assert np.allclose(model.predict_logits(images), expected["edited"], atol=1e-3)
     assert model.tree_.nodes == expected["nodes"] and len(model.edits_) == expected["edits"]
@@ -66,13 +71,60 @@ def test_every_model_class_and_the_bank_have_a_fixture():
         (lambda file: file.write_bytes(file.read_bytes()[:-4] + b"\1\2\3\4"), "checksum"),
         (lambda file: torch.save({}, file), "not a model file"),
         (lambda file: safetensors.torch.save_file({"w": torch.ones(1)}, file), "not a hypcbm-nb model"),
-        (lambda file: rewrite(file, version="2"), "newer.*Upgrade"),
+        (lambda file: rewrite(file, version="3"), "newer.*Upgrade"),
     ],
 )
 def test_a_bad_file_gets_a_clear_error(file, damage, message):
     damage(file)
     with pytest.raises(ValueError, match=message):
         hc.load(file, backbone=toys.backbone())
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("change", [(b'"F32"', b'"I32"'), (b'"I64"', b'"F64"'), (b'head.bias"', b'head.bia5"')])
+def test_a_changed_header_is_noticed(version, change, tmp_path):
+    file, content = tmp_path / "model", (FIXTURES / f"format-{version}" / "HypCBM.safetensors").read_bytes()
+    before, found, after = content.rpartition(change[0])
+    file.write_bytes(before + change[1] + after)
+    with pytest.raises(ValueError, match="is damaged"):
+        hc.load(file, backbone=toys.backbone())
+    assert found
+
+
+DISAGREEMENTS = {
+    "a name too few": lambda b: {"concepts": b.concepts[1:]},
+    "a name twice": lambda b: {"concepts": [b.concepts[1], *b.concepts[1:]]},
+    "a stranger's name": lambda b: {"concepts": ["other", *b.concepts[1:]]},
+    "a class too many": lambda b: {"classes": np.array([*b.classes, "van"])},
+    "a cone too few": lambda b: {"scorer": b.scorer.take(slice(1, None))},
+    "narrow cones": lambda b: {"scorer": replace(b.scorer, points=b.scorer.points[:, 1:])},
+    "an endless constant": lambda b: {"scorer": replace(b.scorer, eta=float("inf"))},
+    "a short scale": lambda b: {"scale": b.scale.take(slice(1, None))},
+    "NaN in the scale": lambda b: {"scale": replace(b.scale, present=b.scale.present * torch.nan)},
+    "other features": lambda b: {"n_features": b.n_features + 1},
+    "a small head on the path": lambda b: {"path": {1: replace(b.head, weight=b.head.weight[:, 1:])}},
+    "an edit of nothing": lambda b: {"edits": [replace(b.edits[0], reached=["other"])]},
+    "an undo to a small head": lambda b: {
+        "edits": [replace(b.edits[0], head_before=replace(b.head, weight=b.head.weight[:, 1:]))]
+    },
+}
+
+
+@pytest.mark.parametrize("fault", DISAGREEMENTS)
+def test_parts_that_disagree_are_refused_despite_a_right_checksum(model, fault, tmp_path):
+    model.ban("fur", refit=False)
+    model.bottleneck_ = replace(model.bottleneck_, **DISAGREEMENTS[fault](model.bottleneck_))
+    with pytest.raises(ValueError, match="is damaged"):
+        hc.load(model.save(tmp_path / "model.safetensors"), backbone=toys.backbone())
+
+
+@pytest.mark.parametrize("name", toys.MODEL_NAMES)
+def test_a_file_names_no_class_and_nothing_private(fitted, name, tmp_path):
+    with safetensors.safe_open(fitted(name).save(tmp_path / "model.safetensors"), "pt") as stream:
+        words = set(re.findall(r"\w+", stream.metadata()["record"] + " ".join(stream.keys())))
+    modules = [vars(module) for key, module in list(sys.modules.items()) if key.startswith("hypcbm_nb.")]
+    classes = {key for names in modules for key, value in names.items() if isinstance(value, type) and key[0].isupper()}
+    assert name in classes and not words & classes and not [word for word in words if word.startswith("_")]
 
 
 def test_a_loaded_model_asks_for_what_it_lacks(file, train):

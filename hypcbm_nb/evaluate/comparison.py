@@ -15,12 +15,13 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
+from ..bottleneck.examples import unpack
 from ..common.errors import unknown
 from ..concepts.bank import Concept, ConceptBank
 from ..concepts.files import load_concepts
 from ..concepts.generate import generate_concepts
 from ..concepts.wordnet import bare, wordnet
-from .accuracy import refit, unpack
+from .accuracy import refit
 from .leakage import concept_removal, errors_fixed
 from ..lifts.registry import load_backbone
 from ..models.cosine import PCBM, HybridPCBM, LinearProbe, RandomConcepts, SparsePCBM, ZeroShot
@@ -91,8 +92,9 @@ def compare(
             if name not in standard:
                 raise unknown("method", name, standard)
         if "P-CBM, sparsity-matched" in names:
-            active = refit(standard["HypCBM"], train).transform(unpack(train)[0][:2000]) > 0
-            standard["P-CBM, sparsity-matched"].active = round(float(active.sum(1).mean()))
+            cones = refit(standard["HypCBM"], train).bottleneck_
+            active = cones.scale.active(cones.scores(cones.features(unpack(train)[0][:2000])))
+            standard["P-CBM, sparsity-matched"].active = round(float(active.sum(1).double().mean()))
         methods = {name: standard[name] for name in names}
     rows = []
     for name, model in methods.items():

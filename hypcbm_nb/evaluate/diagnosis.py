@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..bottleneck.examples import encoded
+from ..bottleneck.fitting import accuracy
 from ..common.devices import to_numpy
-from .accuracy import encoded, probe_accuracy
-from ..models.budgeted import accuracy
+from .accuracy import probe_accuracy
 from ..models.hypcbm import HypCBM
 
 # %% ../../nbs/api/evaluate/diagnosis.ipynb #3f4f9d51
@@ -38,21 +39,18 @@ def diagnose(model: HypCBM, data: Any, train: Any = None) -> Diagnosis:
     """Measure a fitted HypCBM on held-out `data`. A loaded model needs `train` for the linear probe."""
     if not isinstance(model, HypCBM):
         raise ValueError(f"diagnose looks at cones, which {type(model).__name__} does not have. Pass a fitted HypCBM.")
-    features, targets = encoded(model, data)
-    active, (names, points), (curvature, k) = (
-        to_numpy(model._scores(features) > 0),
-        model._node_points(),
-        model._cone.values(),
-    )
-    norms, image_norms = to_numpy(points.norm(dim=1)), to_numpy(model.backbone_.embed(features).norm(dim=1))
+    fitted: Any = model.bottleneck_
+    (features, targets), names, cones = encoded(fitted, data), fitted.nodes, fitted.scorer.nodes
+    active = to_numpy(fitted.scale.active(fitted.scores(features)))
+    norms, image_norms = to_numpy(cones.points.norm(dim=1)), to_numpy(model.backbone_.embed(features).norm(dim=1))
     filtered, tau = len(names) - len(model.concepts_), float(np.quantile(norms, 0.2)) * (1 - 1e-5)
-    argument, rates = 2 * k / (math.sqrt(curvature) * norms), active.mean(0)
+    argument, rates = 2 * cones.k / (math.sqrt(cones.curvature) * norms), active.mean(0)
     weight, alone = (
         np.abs(model.coef_).sum(0),
         np.array([len(model.bank_[name].classes) == 1 for name in model.concepts_]),
     )
-    if train is None and model._examples is not None:
-        train = (model._examples.features, model.classes_[to_numpy(model._examples.targets)])
+    if train is None and model.training_ is not None:
+        train = (model.training_.features, model.classes_[to_numpy(model.training_.targets)])
     rows = [
         ("text norm", norms.mean(), "Should lie below the image norm."),
         ("image norm", image_norms.mean(), ""),
@@ -65,7 +63,7 @@ def diagnose(model: HypCBM, data: Any, train: Any = None) -> Diagnosis:
         ("saturated cones", (argument[filtered:] >= 1).mean(), "The share clipped at 90°; if large, lower k."),
         (
             "suggested k",
-            0.937 * math.sqrt(curvature) * tau / 2,
+            0.937 * math.sqrt(cones.curvature) * tau / 2,
             "For pretrained backbones; a lift is trained for its own.",
         ),
         ("suggested tau", tau, "Likewise."),
@@ -78,7 +76,7 @@ def diagnose(model: HypCBM, data: Any, train: Any = None) -> Diagnosis:
             weight[alone].sum() / max(weight.sum(), 1e-12) if model.bank_.classes else np.nan,
             "If large, concepts act as class names.",
         ),
-        ("accuracy", accuracy(model._forward(features), targets), ""),
+        ("accuracy", accuracy(fitted.logits(features), targets), ""),
         (
             "linear probe",
             np.nan if train is None else probe_accuracy(model, train, data),

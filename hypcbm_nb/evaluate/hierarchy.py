@@ -7,6 +7,7 @@ __all__ = ['pooled_consistency', 'cosines', 'matched_threshold', 'consistency', 
 
 # %% ../../nbs/api/evaluate/hierarchy.ipynb #1b576769
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..bottleneck.examples import unpack
 from ..common.devices import to_numpy
 from ..common.names import match_names
 from ..concepts.files import load_concepts
 from ..concepts.senses import is_held_out, wordnet_pairs
-from .accuracy import activity_threshold, fitted, refit, unpack
+from .accuracy import fitted, refit
 from ..models.hypcbm import HypCBM
 
 # %% ../../nbs/api/evaluate/hierarchy.ipynb #69153502
@@ -34,7 +36,7 @@ def pooled_consistency(active: Tensor, children: Sequence[int], parents: Sequenc
 def cosines(model: HypCBM, features: Tensor) -> dict[str, Tensor]:
     """Cosine scores on the model's own embedding. A lift does not serve cosines, so also on the pair beneath it."""
     own, flat = model.backbone_, model.backbone_.flat()
-    scores = {"matched cosine": normalize(own.embed(features)) @ normalize(model._state["points"]).T}
+    scores = {"matched cosine": normalize(own.embed(features)) @ normalize(model.bottleneck_.scorer.points).T}
     if flat is not own:
         scores["matched cosine, before the lift"] = flat.embed(features) @ flat.encode_text(model.concepts_).T
     return scores
@@ -48,7 +50,7 @@ def matched_threshold(scores: Tensor, active: Tensor) -> Tensor:
 def _pairs(model: Any) -> tuple[list[tuple[str, str]], str]:
     known, pairs = set(model.concepts_), wordnet_pairs(model.bank_.names)
     pairs = [pair for pair in pairs if known.issuperset(pair)]
-    if model._facts["pairs_held_out"]:
+    if model.bottleneck_.pairs_held_out:
         return [pair for pair in pairs if is_held_out(pair[0])], "WordNet, held out"
     given = [(child, parent) for parent, child in model.bank_.edges if known.issuperset((parent, child))]
     return (given, "the bank's") if len(given) > len(pairs) else (pairs, "WordNet, not held out")
@@ -58,23 +60,25 @@ def consistency(
     model: Any, test: Any, etas: Iterable[float] | None = None, pairs: Sequence[tuple[str, str]] | None = None
 ) -> pd.DataFrame:
     """Eq. 9 and κ for each η, beside cosine scores of the same sparsity (Tables 4 and 9). Pairs are (child, parent)."""
-    features = model._features(test[0] if isinstance(test, tuple) else test)
+    bottleneck = model.bottleneck_
+    features = bottleneck.features(test[0] if isinstance(test, tuple) else test)
     pairs, source = _pairs(model) if pairs is None else (pairs, "given")
     if not pairs:
         raise ValueError(
             "No two concepts are child and parent in WordNet or the bank. Give pairs=[(child, parent), ...]."
         )
-    children, parents = ([model._column_of(name) for name in side] for side in zip(*pairs, strict=True))
+    children, parents = ([bottleneck.column(name) for name in side] for side in zip(*pairs, strict=True))
     masks: list[tuple[float, str, Tensor]] = []
     if isinstance(model, HypCBM):
-        similarities, twin = cosines(model, features), model._copy()
+        similarities = cosines(model, features)
         for eta in [model.eta_] if etas is None else etas:
-            twin._facts["eta"] = eta
-            active = twin._scores(features) > 0
+            active = bottleneck.scale.active(
+                replace(bottleneck, scorer=replace(bottleneck.scorer, eta=eta)).scores(features)
+            )
             masks.append((eta, "cones", active))
             masks += [(eta, name, values > matched_threshold(values, active)) for name, values in similarities.items()]
     else:
-        masks.append((np.nan, type(model).__name__, model._scores(features) > activity_threshold(model)))
+        masks.append((np.nan, type(model).__name__, bottleneck.scale.active(bottleneck.scores(features))))
     rows = [
         (eta, name, float(mask.float().mean()), *pooled_consistency(mask, children, parents))
         for eta, name, mask in masks
@@ -86,7 +90,7 @@ def consistency(
 # %% ../../nbs/api/evaluate/hierarchy.ipynb #6a070a6c
 def descendant_f1(model: Any) -> pd.DataFrame:
     """Cone edges against WordNet, over all ordered pairs of concepts that occur in a WordNet pair."""
-    true, held_out = set(wordnet_pairs(model.bank_.names)), model._facts["pairs_held_out"]
+    true, held_out = set(wordnet_pairs(model.bank_.names)), model.bottleneck_.pairs_held_out
     judged = {name for pair in true for name in pair}
     edges = model.tree_.extended().use("cones").edges
     found = {pair for pair in zip(edges.child, edges.parent, strict=True) if judged.issuperset(pair)}
@@ -106,17 +110,19 @@ def grounding(model: Any, train: Any, test: Any, truth: Any = None) -> pd.DataFr
     """One AUROC per concept; grounding is their mean. `truth` is the bank to judge by, if not the model's own."""
     model, (images, labels) = fitted(model, train), unpack(test)
     bank, classes = model.bank_ if truth is None else load_concepts(truth), model.classes_.tolist()
-    links, targets = bank.links(classes, quiet=True), model._targets(labels)
+    links, targets = bank.links(classes, quiet=True), model.bottleneck_.targets(labels)
     unseen, judged = np.ones(len(classes), bool), np.ones(len(bank), bool)
     if model.backbone_.label_trained or hasattr(model, "intervention_matrix_"):
         unseen = np.arange(len(classes)) % 5 == 2
         judged, (seen_images, seen_labels) = np.asarray(links[:, ~unseen].any(1)), unpack(train)
-        rows, kept = np.flatnonzero(~unseen[model._targets(seen_labels)]), model.classes_[~unseen].tolist()
+        rows, kept = np.flatnonzero(~unseen[model.bottleneck_.targets(seen_labels)]), model.classes_[~unseen].tolist()
         settings = {"concepts": model.bank_.with_links(model.bank_.links(kept, quiet=True), kept)}
         quick: dict[str, Any] = {"eta": model.eta_, "budgets": ()} if isinstance(model, HypCBM) else {}
-        model = refit(model, (seen_images[rows], seen_labels[rows]), model._facts["pairs_held_out"], **settings | quick)
+        model = refit(
+            model, (seen_images[rows], seen_labels[rows]), model.bottleneck_.pairs_held_out, **settings | quick
+        )
     rows = np.flatnonzero(unseen[targets] & (targets >= 0))
-    columns = {name: column for column, name in enumerate(model.concepts_)}
+    bottleneck, columns = model.bottleneck_, model.bottleneck_.place
     present, names = links[:, targets[rows]], match_names(bank.names, columns)
     usable = [
         (n, name)
@@ -127,7 +133,7 @@ def grounding(model: Any, train: Any, test: Any, truth: Any = None) -> pd.DataFr
         raise ValueError(
             "Grounding needs class links that tell the judged classes apart, and 8 or more classes for a lift."
         )
-    margins = to_numpy(model._margins(model._features(images[rows])))
+    margins = to_numpy(bottleneck.scorer.margins(bottleneck.features(images[rows])))
     return pd.DataFrame(
         [(name, roc_auc_score(present[n], margins[:, columns[names[name]]])) for n, name in usable],
         columns=["concept", "auroc"],

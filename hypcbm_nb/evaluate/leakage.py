@@ -18,49 +18,40 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from ..bottleneck.core import Bottleneck
+from ..bottleneck.examples import encoded
+from ..bottleneck.fitting import accuracy
 from ..common.errors import listing
 from ..common.files import PathLike
 from ..common.text import read_text
 from ..data.load import as_images
-from .accuracy import encoded
-from ..models.budgeted import accuracy
 
 # %% ../../nbs/api/evaluate/leakage.ipynb #2431218c
-def _without(model: Any, features: Tensor, scores: Tensor, removed: Tensor) -> Tensor:
-    logits: Tensor = model._logits(
-        torch.where(removed, torch.minimum(scores, model._state["low"]), scores)
-    ) + model._side_channel(features)
-    return logits
+def _without(fitted: Bottleneck, features: Tensor, scores: Tensor, removed: Tensor) -> Tensor:
+    return fitted.logits(features, torch.where(removed, fitted.scale.cleared(scores), scores))
 
 # %% ../../nbs/api/evaluate/leakage.ipynb #da327769
 def concept_removal(model: Any, test: Any, steps: int = 20, per_image: bool = False) -> pd.DataFrame:
     """Accuracy as a growing share of the concepts is made absent, with the area under that curve."""
-    features, targets = encoded(model, test)
-    scores, weight = model._scores(features), model._head.weight
-    excess = (scores - model._state["low"]).relu()
-    importance = (
-        excess * weight[model._forward(features).argmax(1)] if per_image else excess.mean(0) * weight.abs().sum(0)
-    )
+    features, targets = encoded(fitted := model.bottleneck_, test)
+    scores, weight = fitted.scores(features), fitted.head.weight
+    excess = (scores - fitted.scale.absent).relu()
+    importance = excess * weight[fitted.predicted(features)] if per_image else excess.mean(0) * weight.abs().sum(0)
     rank, shares = importance.argsort(dim=-1, descending=True, stable=True).argsort(-1), np.linspace(0, 1, steps + 1)
     curve = [
-        accuracy(_without(model, features, scores, rank < round(share * scores.shape[1])), targets) for share in shares
+        accuracy(_without(fitted, features, scores, rank < round(share * scores.shape[1])), targets) for share in shares
     ]
     return pd.DataFrame({"removed": shares, "accuracy": curve, "auc": np.trapezoid(curve, shares)})
 
 # %% ../../nbs/api/evaluate/leakage.ipynb #955413a9
 def errors_fixed(model: Any, test: Any, share: float = 0.005) -> pd.DataFrame:
     """How many errors go away when each image's highest-scoring `share` of concepts is removed (Table 4)."""
-    features, targets = encoded(model, test)
-    wrong = model._forward(features).argmax(1) != targets
-    scores, count = model._scores(features), math.ceil(share * len(model.concepts_))
+    features, targets = encoded(fitted := model.bottleneck_, test)
+    wrong = fitted.predicted(features) != targets
+    scores, count = fitted.scores(features), math.ceil(share * len(model.concepts_))
     removed = torch.zeros_like(scores, dtype=torch.bool).scatter_(1, scores.topk(count).indices, True)
-    fixed = wrong & (_without(model, features, scores, removed).argmax(1) == targets)
+    fixed = wrong & (_without(fitted, features, scores, removed).argmax(1) == targets)
     return pd.DataFrame([{"errors": int(wrong.sum()), "concepts_removed": count, "fixed": int(fixed.sum())}])
-
-# %% ../../nbs/api/evaluate/leakage.ipynb #b0e16f49
-def _span(model: Any) -> Tensor:
-    span: Tensor = (model._state["high"] - model._state["low"]).clamp_min(1e-9)
-    return span
 
 # %% ../../nbs/api/evaluate/leakage.ipynb #39bd6e8c
 def _blanked(image: Image.Image, regions: pd.DataFrame, radius: float) -> Image.Image:
@@ -94,13 +85,12 @@ def concept_locality(
     named = concepts or {
         part: [name for name in model.concepts_ if part.lower() in name.lower()] for part in regions.part.unique()
     }
-    columns = {part: [model._column_of(name) for name in names] for part, names in named.items() if names}
-    data, span, rows = as_images(images), _span(model), []
+    columns = {part: [model.bottleneck_.column(name) for name in names] for part, names in named.items() if names}
+    data, span, rows = as_images(images), model.bottleneck_.scale.span, []
     for row, found in regions.groupby("image"):
         image, parts = data[int(row)], list(found.part.unique())
-        scores = model._scores(
-            model._features([image, *(_blanked(image, found[found.part == part], radius) for part in parts)])
-        )
+        pictures = [image, *(_blanked(image, found[found.part == part], radius) for part in parts)]
+        scores = model.bottleneck_.scores(model.bottleneck_.features(pictures))
         for part in set(parts) & set(columns):
             top = columns[part][int(scores[0, columns[part]].argmax())]
             changes = (scores[1:, top] - scores[0, top]).abs().tolist()
@@ -138,8 +128,7 @@ def _largest_change(
 ) -> Tensor:
     def run(values: Tensor) -> tuple[Tensor, Tensor]:
         features = model.backbone_.image_encoder.differentiable(values)
-        scores = model._scores(features)
-        return scores, model._logits(scores) + model._side_channel(features)
+        return (scores := model.bottleneck_.scores(features)), model.bottleneck_.logits(features, scores)
 
     clean, logits = run(pixels)
     label, best = logits.argmax(1), torch.zeros_like(clean)
@@ -181,7 +170,7 @@ def concept_perturbation(
                 bound,
                 step,
                 float(changes.norm(dim=1).mean()),
-                float((changes / _span(model)).square().mean(1).sqrt().mean()),
+                float((changes / model.bottleneck_.scale.span).square().mean(1).sqrt().mean()),
             )
         )
     return pd.DataFrame(rows, columns=["bound", "step", "l2", "relative"]).assign(images=len(pixels))

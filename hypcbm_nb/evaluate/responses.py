@@ -14,19 +14,19 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ..bottleneck.examples import encoded
 from ..concepts.senses import wordnet_pairs
-from .accuracy import activity_threshold, encoded
 
 # %% ../../nbs/api/evaluate/responses.ipynb #aa5e0b50
 def _reach(model: Any) -> dict[str, Tensor]:
     """For each way to propagate, an (M, M) mask of what each concept's change reaches."""
-    place = {name: column for column, name in enumerate(model.concepts_)}
+    place = model.bottleneck_.place
     masks = {name: torch.eye(len(place), dtype=torch.bool) for name in ("tree", "WordNet", "none")}
     for name, row in place.items():
         masks["tree"][row, [place[node] for node in model.tree_.descendants(name) if node in place]] = True
     for child, parent in wordnet_pairs(model.concepts_):
         masks["WordNet"][place[parent], place[child]] = True
-    return {name: mask.to(model._head.bias.device) for name, mask in masks.items()}
+    return {name: mask.to(model.backbone_.device) for name, mask in masks.items()}
 
 # %% ../../nbs/api/evaluate/responses.ipynb #bb114930
 def _mean_and_error(values: Tensor) -> tuple[float, float]:
@@ -37,15 +37,15 @@ def _mean_and_error(values: Tensor) -> tuple[float, float]:
 # %% ../../nbs/api/evaluate/responses.ipynb #f647f5dc
 def intervention_response(model: Any, test: Any, deltas: Sequence[float] | None = None, seed: int = 0) -> pd.DataFrame:
     """The wrong class's probability and the share of errors fixed, with standard errors."""
-    features, targets = encoded(model, test)
-    predicted = model._forward(features).argmax(1)
+    features, targets = encoded(fitted := model.bottleneck_, test)
+    predicted = fitted.predicted(features)
     wrong = (predicted != targets) & (targets >= 0)
     if not wrong.any():
         raise ValueError("The model makes no errors on these images, so there is nothing to correct. Give more images.")
     features, targets, predicted = features[wrong], targets[wrong], predicted[wrong]
-    scores, side, reach = model._scores(features), model._side_channel(features), _reach(model)
-    absent, active = torch.minimum(scores, model._state["low"]), scores > activity_threshold(model)
-    pull = (scores - absent) * model._head.weight[predicted]
+    scores, reach = fitted.scores(features), _reach(model)
+    absent, active = fitted.scale.cleared(scores), fitted.scale.active(scores)
+    pull = (scores - absent) * fitted.head.weight[predicted]
     rows_of = {name: row for row, name in enumerate(model.bank_.names)}
     links = torch.tensor(
         model.bank_.links(model.classes_.tolist(), quiet=True)[[rows_of[name] for name in model.concepts_]]
@@ -55,14 +55,14 @@ def intervention_response(model: Any, test: Any, deltas: Sequence[float] | None 
     merits["random"] = torch.rand(scores.shape, generator=torch.Generator().manual_seed(seed)).to(scores) * active
     if not links.any():
         del merits["oracle"]
-    span = float((model._state["high"] - model._state["low"]).median())
+    span = float(fitted.scale.span.median())
     rows = []
     for strategy, merit in merits.items():
         best = merit.max(1)
         for propagation, mask in reach.items():
             lowered = mask[best.indices] & (best.values > 0)[:, None]
             for delta in [*(round(span * step / 4, 4) for step in range(9)), math.inf] if deltas is None else deltas:
-                logits = model._logits(torch.where(lowered, torch.maximum(absent, scores - delta), scores)) + side
+                logits = fitted.logits(features, torch.where(lowered, torch.maximum(absent, scores - delta), scores))
                 confidence = logits.softmax(1).gather(1, predicted[:, None])
                 rows.append(
                     (

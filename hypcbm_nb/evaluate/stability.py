@@ -17,11 +17,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ..bottleneck.examples import encoded
+from ..bottleneck.fitting import accuracy
 from ..data.dataset import ImageSet
 from ..data.images import ImageRef
-from .accuracy import activity_threshold, encoded
 from .hierarchy import matched_threshold
-from ..models.budgeted import accuracy
 
 # %% ../../nbs/api/evaluate/stability.ipynb #8eae7b86
 CORRUPTIONS = (
@@ -71,11 +71,8 @@ def robustness(
     """One row per method, corruption and severity. `baseline`, a fitted model, is thresholded to the same sparsity."""
     corrupt = corrupt or partial(_corrupted, test, size=size, seed=seed)
     models = [model] if baseline is None else [model, baseline]
-    clean = [each._scores(encoded(each, test)[0]) for each in models]
-    thresholds = [
-        activity_threshold(model),
-        *(matched_threshold(scores, clean[0] > activity_threshold(model)) for scores in clean[1:]),
-    ]
+    clean, scale = [m.bottleneck_.scores(encoded(m.bottleneck_, test)[0]) for m in models], model.bottleneck_.scale
+    thresholds = [scale.threshold, *(matched_threshold(scores, scale.active(clean[0])) for scores in clean[1:])]
     rows = []
     for severity in severities:
         for name in corruptions:
@@ -85,11 +82,11 @@ def robustness(
                     f"The corrupted set has {len(damaged)} images and the clean one {len(test)}. Give the same rows."
                 )
             for each, before, threshold in zip(models, clean, thresholds, strict=True):
-                features, targets = encoded(each, damaged)
-                stability = float(jaccard(before > threshold, each._scores(features) > threshold).mean())
+                features, targets = encoded(fitted := each.bottleneck_, damaged)
+                stability = float(jaccard(before > threshold, fitted.scores(features) > threshold).mean())
                 share = float((before > threshold).float().mean())
                 rows.append(
-                    (type(each).__name__, name, severity, accuracy(each._forward(features), targets), stability, share)
+                    (type(each).__name__, name, severity, accuracy(fitted.logits(features), targets), stability, share)
                 )
     return pd.DataFrame(rows, columns=["method", "corruption", "severity", "accuracy", "jaccard", "active"]).assign(
         images=len(test)

@@ -159,7 +159,7 @@ def _grounding(s: Study) -> pd.DataFrame:
 
 # %% ../../nbs/api/evaluate/suite.ipynb #9344d948
 def _calibration(s: Study) -> pd.DataFrame:
-    backbone, held_out = s.model.backbone_, s.model._examples.held_out
+    backbone, held_out = s.model.backbone_, s.model.training_.held_out
     laws = {
         "least squares": calibrate_eta_text(backbone, held_out=held_out),
         "90% quantile": calibrate_eta_text(backbone, 0.9, held_out=held_out),
@@ -176,7 +176,7 @@ def _etas(s: Study) -> list[float]:
 
 # %% ../../nbs/api/evaluate/suite.ipynb #b9583336
 def _ablations(s: Study) -> pd.DataFrame:
-    model, norms = s.methods["HypCBM"], s.model._node_points()[1].norm(dim=1)
+    model, norms = s.methods["HypCBM"], s.model.bottleneck_.scorer.nodes.points.norm(dim=1)
     fixed = HypCBM(**model.get_params(deep=False) | {"eta": s.model.eta_})
     sweeps = [
         (fixed, "eta", _etas(s)),

@@ -20,7 +20,7 @@ from torch import Tensor
 
 from ..common.errors import check_choice, unknown
 from ..concepts.bank import check_acyclic, concept_key
-from ..geometry.cones import exterior_angle, half_aperture
+from ..geometry.concept_cones import Cones
 
 # %% ../../nbs/api/hierarchy/tree.ipynb #e854ac77
 class Edge(NamedTuple):
@@ -34,15 +34,13 @@ class Edge(NamedTuple):
 # %% ../../nbs/api/hierarchy/tree.ipynb #b4b00104
 def cone_edges(
     names: Sequence[str],
-    points: Tensor,
+    cones: Cones,
     eta_text: Callable[[Tensor], Tensor],
-    curvature: float,
-    k: float,
     given: Iterable[Edge] = (),
     first_new: int = 0,
 ) -> list[Edge]:
     """The edges of Eq. 8 that touch a concept from `first_new` on, and the `given` edges with their margins."""
-    norms, aperture = points.norm(dim=1), half_aperture(points, curvature, k)
+    norms = cones.points.norm(dim=1)
     place, edges = {name: row for row, name in enumerate(names)}, []
     measured: dict[int, list[Edge]] = {}
     for edge in given:
@@ -51,7 +49,7 @@ def cone_edges(
         )
     for start in range(0, len(names), 1024):
         rows = slice(start, start + 1024)
-        margins = (eta_text(norms) - exterior_angle(points[rows], points, curvature) / aperture).cpu()
+        margins = (eta_text(norms) - cones.ratios(cones.points[rows])).cpu()
         inside = (margins > 0) & (norms[rows, None] > norms * (1 + 1e-5)).cpu()
         inside[: max(0, first_new - start), :first_new] = False
         pairs = zip(inside.nonzero().tolist(), margins[inside].tolist(), strict=True)

@@ -9,33 +9,56 @@ __all__ = ['HypCBM']
 import copy
 import math
 import numbers
-import warnings
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import pandas as pd
 import torch
-from sklearn.exceptions import ConvergenceWarning
-from torch import Tensor
 
 from ..backbones.base import Backbone
+from ..bottleneck.core import Bottleneck
+from ..bottleneck.eta_sweep import sweep_eta
+from ..bottleneck.examples import Examples
+from ..bottleneck.fitting import assemble, linked_head
+from ..bottleneck.scorers import ConeScorer
 from ..common.errors import check_choice, warn
-from ..geometry.activation import cone_activation
-from ..geometry.cones import exterior_angle, half_aperture
 from ..hierarchy.calibration import ScalingLaw, calibrate_eta, calibrate_eta_text
-from ..hierarchy.tree import ConceptTree, Edge, cone_edges
+from ..hierarchy.tree import ConceptTree, Edge
 from ..lifts.registry import hyperbolic
-from .budgeted import BudgetedModel, accuracy, design_matrix
-from .classifier import BLOCK, Examples
-from ..sparse.head import Head
+from .budgeted import BudgetedModel
 
-# %% ../../nbs/api/models/hypcbm.ipynb #f1ca155c
-_KEPT_POINTS = 50_000
-
-
+# %% ../../nbs/api/models/hypcbm.ipynb #1dac0c1f
 @dataclass(eq=False, repr=False)
 class HypCBM(BudgetedModel):
-    """A hyperbolic concept bottleneck model, with scikit-learn's interface."""
+    """A hyperbolic concept bottleneck model, with scikit-learn's interface.
+
+    Parameters
+    ----------
+    eta : float, "auto" or "youden"
+        η_img, how far outside its cone a concept is still active: a number, chosen on a validation split, or
+        calibrated on WordNet pairs.
+    k, tau : float
+        The aperture constant (Eq. 5) and the norm filter (Eq. 4). By default the backbone's.
+    eta_text : float, ScalingLaw, (slope, intercept) or "calibrate"
+        The strictness of the tree's cone edges. By default the backbone's.
+    edges : "all", "cones" or "given"
+        Which edges the tree follows.
+    closure : bool
+        Raise each concept to its most active descendant, so that no child is active without its parent.
+    head : "sparse" or "matrix"
+        The elastic net, or SupCBM's fixed matrix of class links.
+
+    Attributes
+    ----------
+    eta_ : float
+        The η_img in use.
+    eta_sweep_ : DataFrame
+        Each η that was tried, with its share of active concepts and its validation accuracy.
+    eta_text_ : ScalingLaw or None
+        The law behind the cone edges; `None` if the backbone has no radial order.
+    """
+
+    tag = "hypcbm"
 
     eta: float | str = "auto"
     _: KW_ONLY
@@ -46,177 +69,75 @@ class HypCBM(BudgetedModel):
     closure: bool = False
     head: str = "sparse"
 
-    # Features and their points under `backbone_`. A type comment keeps it from becoming a parameter.
-    _placed = None  # type: tuple[Tensor, Tensor] | None
+    eta_ = property(lambda self: float(self.bottleneck_.scorer.eta))
+    eta_sweep_ = property(
+        lambda self: pd.DataFrame(self.bottleneck_.scorer.sweep, columns=["eta", "active", "accuracy"])
+    )
+    eta_text_ = property(lambda self: (law := self.bottleneck_.scorer.eta_text) and ScalingLaw(*law))
 
-    def _base_backbone(self, backbone: Backbone) -> Backbone:
+    def _checked(self, backbone: Backbone) -> Backbone:
+        super()._checked(backbone)
         check_choice("head", self.head, ["sparse", "matrix"])
         check_choice("edges", self.edges, ["all", "cones", "given"])
-        if not (isinstance(self.eta, numbers.Real) and 0 < float(self.eta) < math.inf) and self.eta not in (
-            "auto",
-            "youden",
-        ):
+        if self.eta not in ("auto", "youden") and not (isinstance(self.eta, numbers.Real) and 0 < self.eta < math.inf):
             raise ValueError(f"eta must be a positive number, 'auto' or 'youden', not {self.eta!r}.")
         return hyperbolic(backbone)
 
     def _needs_links(self, backbone: Backbone) -> bool:
         return backbone.label_trained or self.head == "matrix"
 
-    @property
-    def eta_(self) -> float:
-        """The η_img in use."""
-        return float(self._facts["eta"])
-
-    @property
-    def eta_sweep_(self) -> pd.DataFrame:
-        """Each η that was tried, with its share of active concepts and its validation accuracy."""
-        return pd.DataFrame(self._facts.get("sweep", []), columns=["eta", "active", "accuracy"])
-
-    @property
-    def eta_text_(self) -> ScalingLaw | None:
-        """The law behind the cone edges; `None` if the backbone has no radial order."""
-        return ScalingLaw(*self._facts["eta_text"]) if self._facts["eta_text"] else None
-
-    @property
-    def _cone(self) -> dict[str, float]:
-        return {"curvature": self.backbone_.curvature or 0.0, "k": self._facts["k"]}
-
-    def _ratios(self, features: Tensor, points: Tensor | None = None) -> Tensor:
-        concepts = self._state["points"] if points is None else points
-        return exterior_angle(self.backbone_.embed(features), concepts, self._cone["curvature"]) / half_aperture(
-            concepts, **self._cone
-        )
-
-    def _margins(self, features: Tensor) -> Tensor:
-        # No ratio exceeds this η, so the fused kernel clips nothing.
-        points, (curvature, k) = self._state["points"], self._cone.values()
-        widest = math.pi / float(half_aperture(points, curvature, k).min())
-        unclipped = cone_activation(self.backbone_.embed(features), points, widest, curvature=curvature, k=k)
-        return unclipped.add_(self.eta_ - widest)
-
-    def _activations(self, images: Tensor) -> Tensor:
-        curvature, k = self._cone.values()
-        scores = cone_activation(images, self._state["points"], self.eta_, curvature=curvature, k=k)
-        return self.tree_.close(scores, self.concepts_) if self.closure else scores
-
-    def _scores(self, features: Tensor) -> Tensor:
-        return self._activations(self.backbone_.embed(features))
-
-    def _design(self, features: Tensor) -> Any:
-        """The training images' points are kept, since placing them again would take half of an edit's time."""
-        if len(features) > _KEPT_POINTS:
-            return super()._design(features)
-        if self._placed is None or self._placed[0] is not features:
-            self._placed = (features, torch.cat([self.backbone_.embed(rows) for rows in features.split(BLOCK)]))
-        return design_matrix(self._activations, self._placed[1], sparse=True)
-
-    def _embed_bank(self, base: Backbone, examples: Examples) -> Tensor:
-        """Fit the backbone and apply the norm filter. Returns the points of the whole bank."""
-        self.backbone_ = base.fitted(examples)
-        self._placed = None
-        points = self.backbone_.encode_text(self.bank_.names)
-        tau, norms = self.backbone_.tau if self.tau is None else self.tau, points.norm(dim=1)
-        kept = norms >= tau
-        if not kept.any():
+    def _placed(self, base: Backbone, examples: Examples) -> tuple[ConeScorer, list[str]]:
+        """The cones of the concepts that pass the norm filter, and their names."""
+        backbone, names = base.fitted(examples), examples.bank.names
+        points, tau = backbone.encode_text(names), backbone.tau if self.tau is None else self.tau
+        if not (kept := points.norm(dim=1) >= tau).any():
             raise ValueError(
                 f"The norm filter drops all {len(points)} concepts: tau is {tau:g} and the largest norm is "
-                f"{float(norms.max()):.3f}. Lower tau, or give more specific concepts."
+                f"{float(points.norm(dim=1).max()):.3f}. Lower tau, or give more specific concepts."
             )
-        self.concepts_ = [name for name, keep in zip(self.bank_.names, kept.tolist(), strict=True) if keep]
-        self._state = {"points": points[kept], "roots": points[~kept]}
-        return points
+        k = base.k if self.k is None else float(self.k)
+        scorer = ConeScorer(backbone, points[kept], points[~kept], backbone.curvature or 0.0, k)
+        return scorer, [name for name, keep in zip(names, kept.tolist(), strict=True) if keep]
 
-    def _law(self, examples: Examples) -> list[float] | None:
-        law = self.backbone_.eta_text if self.eta_text is None else self.eta_text
+    def _to_calibrate(self, scorer: ConeScorer) -> Backbone:
+        backbone = copy.copy(scorer.backbone)
+        backbone.k, backbone.tau = scorer.k, backbone.tau if self.tau is None else self.tau
+        return backbone
+
+    def _law(self, scorer: ConeScorer, examples: Examples) -> list[float] | None:
+        law, norms = scorer.backbone.eta_text if self.eta_text is None else self.eta_text, scorer.points.norm(dim=1)
+        if law is None and torch.isclose(norms.max(), norms.min(), rtol=1e-5, atol=0):
+            return None
         if law is None or (isinstance(law, str) and law == "calibrate"):
-            norms = self._state["points"].norm(dim=1)
-            if law is None and norms.max() < norms.min() * (1 + 1e-5):
-                return None
-            law = calibrate_eta_text(self._calibrated(), n_pairs=2_000, held_out=examples.held_out)
+            law = calibrate_eta_text(self._to_calibrate(scorer), n_pairs=2_000, held_out=examples.held_out)
         if isinstance(law, ScalingLaw):
             return [law.slope, law.intercept]
         if isinstance(law, str):
             raise ValueError(f"eta_text must be a number, a ScalingLaw or 'calibrate', not {law!r}.")
         return [0.0, float(law)] if isinstance(law, numbers.Real) else [float(value) for value in law]
 
-    def _calibrated(self) -> Backbone:
-        backbone = copy.copy(self.backbone_)
-        backbone.k, backbone.tau = self._facts["k"], backbone.tau if self.tau is None else self.tau
-        return backbone
-
-    def _node_points(self) -> tuple[list[str], Tensor]:
-        """The names and points of the filtered roots, followed by those of the concepts."""
-        used = set(self.concepts_)
-        roots = [name for name in self.bank_.names if name not in used]
-        return roots + self.concepts_, torch.cat([self._state["roots"], self._state["points"]])
-
-    def _edges(self, given: list[Edge], first_new: int = 0) -> list[Edge]:
-        law, (curvature, k) = self.eta_text_, self._cone.values()
-        return cone_edges(*self._node_points(), law, curvature, k, given, first_new) if law else given
-
-    def _point_of(self, phrase: str) -> Tensor:
-        return self.backbone_.encode_text([phrase])
-
-    def _new_edges(self) -> list[Edge]:
-        return self._edges([], first_new=len(self.bank_) - 1)
-
-    def _fit_matrix(self, examples: Examples) -> Head:
-        """The class links as weights. Each class gets the same total, or the longest list would always win."""
-        rows = [self.bank_.names.index(name) for name in self.concepts_]
-        links = torch.tensor(self.bank_.links(examples.classes, quiet=True)[rows].T).to(examples.features)
-        return Head(100 * links / links.sum(1, keepdim=True).clamp_min(1), links.new_zeros(len(links)))
-
-    def _candidates(self, features: Tensor) -> list[float]:
-        """Values of η that activate from about as many concepts as the backbone's own η to a few times as many."""
-        ratios = self._ratios(features[:: max(1, len(features) // 500)]).flatten().sort().values
-        own = float((ratios < (self.backbone_.eta or 0)).float().mean())
-        base = own if 0.01 <= own <= 0.6 else max(0.04, 1 / len(self.classes_))
-        shares = {min(0.9, base * factor) for factor in (1, 1.4, 1.9, 2.6, 4)}
-        # Among few classes, a concept must be able to cover a whole class.
-        shares |= {share for share in (1 / len(self.classes_), 1.5 / len(self.classes_)) if share > max(shares)}
-        etas = {share: max(1e-3, round(float(ratios[int(share * len(ratios))]), 3)) for share in shares}
-        return sorted({self.backbone_.eta or eta if share == own else eta for share, eta in etas.items()})
-
-    def _sweep(self, base: Backbone, examples: Examples) -> float:
-        trial, (fit, validation) = self._copy(), examples.validation_split()
-        trial.closure, start, rows = False, None, []
-        trial._embed_bank(base, fit)
-        for eta in trial._candidates(validation.features):
-            trial._facts["eta"] = eta
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                options = {"start": start, "tol": 0.2, "slack": 0.1}
-                start = (
-                    trial._fit_matrix(fit)
-                    if self.head == "matrix"
-                    else trial._path(fit, [self.budget], **options)[self.budget]
-                )
-            scores = trial._scores(validation.features)
-            rows.append([eta, float((scores > 0).float().mean()), accuracy(start.logits(scores), validation.targets)])
-        self._facts["sweep"] = rows
-        best = max(row[2] for row in rows)
-        # One image more or less is no evidence, even where the best has no errors.
-        noise = math.sqrt((best * (1 - best) + 1 / len(validation.targets)) / len(validation.targets))
-        return next(eta for eta, _, score in rows if score >= best - noise - 1e-6)
-
-    def _fit(self, examples: Examples) -> None:
-        base = self.backbone_
-        self._facts["k"] = base.k if self.k is None else float(self.k)
-        self._embed_bank(base, examples)
-        self._facts["eta_text"] = self._law(examples)
-        self.tree_ = ConceptTree(
-            self.bank_.names, self._edges([Edge(*pair, "bank") for pair in self.bank_.edges]), self.edges
-        )
+    def _with_eta(self, scorer: ConeScorer, base: Backbone, examples: Examples) -> ConeScorer:
         if self.eta == "youden":
-            self._facts["eta"] = calibrate_eta(self._calibrated(), examples.classes, held_out=examples.held_out).eta
-        else:
-            self._facts["eta"] = self._sweep(base, examples) if self.eta == "auto" else float(self.eta)
-        self.__dict__.pop("path_", None)
+            found = calibrate_eta(self._to_calibrate(scorer), examples.classes, held_out=examples.held_out)
+            return replace(scorer, eta=found.eta)
+        if self.eta != "auto":
+            return replace(scorer, eta=float(self.eta))
+        fit, validation = examples.validation_split()
+        trial, concepts = self._placed(base, fit)
+        head = linked_head(fit, concepts) if self.head == "matrix" else None
+        eta, rows = sweep_eta(trial, self.head_fitter(fit), validation, head)
+        return replace(scorer, eta=eta, sweep=rows)
+
+    def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
+        (scorer, concepts), bank = self._placed(backbone, examples), examples.bank
+        scorer = self._with_eta(replace(scorer, eta_text=self._law(scorer, examples)), backbone, examples)
+        nodes = sorted(bank.names, key=set(concepts).__contains__)
+        tree = ConceptTree(bank.names, scorer.edges(nodes, [Edge(*pair, "bank") for pair in bank.edges]), self.edges)
+        parts: dict[str, Any] = {"concepts": concepts, "tree": tree, "closure": self.closure}
         if self.head == "matrix":
-            self._head = self._fit_matrix(examples)
-        else:
-            self._fit_head(examples)
-        if not self._head.weight.any():
+            return assemble(examples, scorer, linked_head(examples, concepts), **parts)
+        if not (fitted := self._with_head(examples, scorer, **parts)).head.weight.any():
             warn(
-                f"The head uses no concept at eta={self.eta_:g}. Raise eta, use eta='auto', or see diagnose(model, "
-                "data)."
+                f"The head uses no concept at eta={scorer.eta:g}. Raise eta, use 'auto', or see diagnose(model, data)."
             )
+        return fitted

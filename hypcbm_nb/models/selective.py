@@ -13,10 +13,14 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from ..backbones.base import Backbone
-from .budgeted import BudgetedModel, accuracy
-from .classifier import Examples
-from .cosine import CosineScored, UnbudgetedModel, dense_head
-from .training import standardiser, train_by_adam
+from ..bottleneck.core import Bottleneck
+from ..bottleneck.examples import Examples
+from ..bottleneck.fitting import accuracy, assemble
+from ..bottleneck.scorers import LinearScorer, Scorer
+from .budgeted import BudgetedModel
+from .cosine import cosines_of
+from .estimator import ConceptModel
+from .training import dense_head, standardiser, train_by_adam
 from ..sparse.head import Head
 
 # %% ../../nbs/api/models/selective.ipynb #82ddf191
@@ -27,20 +31,23 @@ def cubed_similarity(outputs: Tensor, targets: Tensor) -> Tensor:
 
 # %% ../../nbs/api/models/selective.ipynb #543659de
 @dataclass(eq=False, repr=False)
-class LFCBM(CosineScored, BudgetedModel):
-    """A learned projection, standardised, under an elastic-net head."""
+class LFCBM(BudgetedModel):
+    """A learned projection, standardised, under an elastic-net head.
+
+    Parameters
+    ----------
+    cutoff : float
+        Concepts whose projection follows the cosines less well than this, on validation images, are dropped.
+    """
+
+    tag = "lfcbm"
 
     cutoff: float = 0.45
 
-    def _margins(self, features: Tensor) -> Tensor:
-        return (features - self._state["mean"]) @ self._state["points"].T
-
-    def _fit(self, examples: Examples) -> None:
-        self._embed_bank(examples)
-        mean, scale = standardiser(examples.features)
+    def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
+        teacher, (mean, scale) = cosines_of(backbone, examples), standardiser(examples.features)
         (inputs, wanted), (unseen, unseen_wanted) = (
-            ((part.features - mean) / scale, super(LFCBM, self)._margins(part.features))
-            for part in examples.validation_split()
+            ((part.features - mean) / scale, teacher.scores(part.features)) for part in examples.validation_split()
         )
         # Least squares is close to the optimum already, so few steps are needed.
         ridge = inputs.T @ inputs + torch.eye(inputs.shape[1], device=inputs.device)
@@ -62,12 +69,9 @@ class LFCBM(CosineScored, BudgetedModel):
             raise ValueError(
                 f"No concept reaches the cutoff {self.cutoff}; the best has {float(best[0].max()):.2f}. Lower it."
             )
-        self._state |= {
-            "mean": mean,
-            "points": best[1] / (scale * (inputs @ best[1].T).std(0).clamp_min(1e-12))[:, None],
-        }
-        self._keep(kept)
-        self._fit_head(examples)
+        points = best[1] / (scale * (inputs @ best[1].T).std(0).clamp_min(1e-12))[:, None]
+        scorer, names = LinearScorer(teacher.backbone, points[kept], mean), examples.bank.names
+        return self._with_head(examples, scorer, concepts=[names[column] for column in kept])
 
 # %% ../../nbs/api/models/selective.ipynb #dc1b0f7c
 def submodular_choice(merit: Tensor, similarity: Tensor, count: int) -> list[int]:
@@ -82,16 +86,24 @@ def submodular_choice(merit: Tensor, similarity: Tensor, count: int) -> list[int
 
 # %% ../../nbs/api/models/selective.ipynb #72523b3d
 @dataclass(eq=False, repr=False)
-class LaBo(CosineScored, UnbudgetedModel):
-    """`per_class` concepts for each class, under a softmax head."""
+class LaBo(ConceptModel):
+    """A few concepts for each class, under a softmax head.
+
+    Parameters
+    ----------
+    per_class : int
+        How many of its linked concepts each class keeps.
+    """
+
+    tag = "labo"
 
     per_class: int = 10
 
     def _needs_links(self, backbone: Backbone) -> bool:
         return True
 
-    def _train(self, examples: Examples, own: Tensor, rate: float) -> Head:
-        scores, association = self._scores(examples.features), own.clone().requires_grad_()
+    def _train(self, examples: Examples, scorer: Scorer, own: Tensor, rate: float) -> Head:
+        scores, association = scorer.scores(examples.features), own.clone().requires_grad_()
         # The published scale of 100 suits CLIP's narrow range of cosines; this is its equivalent for any encoder.
         scale = 5 / scores.std(0).mean().clamp_min(1e-6)
 
@@ -103,9 +115,10 @@ class LaBo(CosineScored, UnbudgetedModel):
         train_by_adam([association], loss, examples, 30, rate)
         return Head(scale * association.detach().softmax(1), own.new_zeros(len(own)))
 
-    def _fit(self, examples: Examples) -> None:
-        self._embed_bank(examples)
-        links, scores, points = self._links(examples), self._scores(examples.features), self._state["points"]
+    def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
+        scorer, names = cosines_of(backbone, examples), examples.bank.names
+        links = torch.tensor(examples.bank.links(examples.classes, quiet=True).T).to(examples.features)
+        scores, points = scorer.scores(examples.features), scorer.points
         means = torch.zeros_like(links).index_add_(0, examples.targets, scores) / examples.targets.bincount()[:, None]
         shares = ((means - means.mean(0)) / means.std(0).clamp_min(1e-9)).softmax(0)
         specific, own = torch.xlogy(shares, shares).sum(0), torch.zeros_like(links)
@@ -113,24 +126,31 @@ class LaBo(CosineScored, UnbudgetedModel):
             pool = row.nonzero()[:, 0]
             own[label, pool[submodular_choice(specific[pool], points[pool] @ points[pool].T, self.per_class)]] = 1
         kept = own.any(0).nonzero()[:, 0].tolist()
-        self._keep(kept)
-        fit, validation = examples.validation_split()
-        unseen = self._scores(validation.features)
-        rate = max(
-            (0.01, 0.05, 0.25),
-            key=lambda r: accuracy(self._train(fit, own[:, kept], r).logits(unseen), validation.targets),
+        scorer, own, (fit, validation) = scorer.take(kept), own[:, kept], examples.validation_split()
+        unseen, heads = (
+            scorer.scores(validation.features),
+            {r: self._train(fit, scorer, own, r) for r in (0.01, 0.05, 0.25)},
         )
-        self._head = self._train(examples, own[:, kept], rate)
+        rate = max(heads, key=lambda r: accuracy(heads[r].logits(unseen), validation.targets))
+        return assemble(examples, scorer, self._train(examples, scorer, own, rate), concepts=[names[c] for c in kept])
 
 # %% ../../nbs/api/models/selective.ipynb #47b039d1
 @dataclass(eq=False, repr=False)
-class Yan(CosineScored, UnbudgetedModel):
-    """`n_concepts` concepts in all; by default two per class."""
+class Yan(ConceptModel):
+    """The few concepts that classify best, under a dense head.
+
+    Parameters
+    ----------
+    n_concepts : int
+        How many concepts are kept in all; by default two per class.
+    """
+
+    tag = "yan"
 
     n_concepts: int | None = None
 
-    def _search(self, examples: Examples, strength: float) -> list[int]:
-        points, unit = self._state["points"], normalize(self.backbone_.embed(examples.features))
+    def _search(self, examples: Examples, scorer: Scorer, strength: float) -> list[int]:
+        points, unit = scorer.points, normalize(scorer.backbone.embed(examples.features))
         count = min(len(points), self.n_concepts or 2 * len(examples.classes))
         centre, spread = points.mean(0), points.T.cov(correction=0)
         precision = torch.linalg.inv(
@@ -159,10 +179,9 @@ class Yan(CosineScored, UnbudgetedModel):
             chosen.append(int(similarity.argmax()))
         return sorted(chosen)
 
-    def _fit(self, examples: Examples) -> None:
-        self._embed_bank(examples)
-        fit, validation = examples.validation_split()
-        seen, unseen = self._scores(fit.features), self._scores(validation.features)
+    def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
+        scorer, (fit, validation) = cosines_of(backbone, examples), examples.validation_split()
+        seen, unseen = scorer.scores(fit.features), scorer.scores(validation.features)
 
         def quality(columns: list[int]) -> float:
             """The validation accuracy of a least-squares classifier, which is enough to rank the choices."""
@@ -173,5 +192,6 @@ class Yan(CosineScored, UnbudgetedModel):
             )
             return accuracy((unseen[:, columns] - mean) @ weight, validation.targets)
 
-        self._keep(max((self._search(fit, strength) for strength in (0.001, 0.01, 0.1)), key=quality))
-        self._head = dense_head(examples, self._scores)
+        kept = max((self._search(fit, scorer, strength) for strength in (0.001, 0.01, 0.1)), key=quality)
+        scorer, names = scorer.take(kept), examples.bank.names
+        return assemble(examples, scorer, dense_head(examples, scorer), concepts=[names[column] for column in kept])

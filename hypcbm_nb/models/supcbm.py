@@ -15,15 +15,17 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, normalize
 
 from ..backbones.base import Backbone
-from ..common.devices import Array, Device
+from ..bottleneck.core import Bottleneck
+from ..bottleneck.examples import Examples
+from ..bottleneck.fitting import assemble
+from ..bottleneck.scorers import LogisticScorer
+from ..common.devices import Array
 from ..common.errors import check_choice, listing, warn
 from ..concepts.bank import ConceptBank
 from ..concepts.filters import linked
-from ..geometry.cones import exterior_angle, half_aperture
+from ..geometry.concept_cones import Cones
 from ..lifts.registry import hyperbolic, load_backbone
-from .classifier import Examples
-from .explanation import LABEL_TRAINED_NOTE
-from .storage import ConceptModel
+from .estimator import ConceptModel
 from .training import standardiser, train_by_adam
 from ..sparse.head import Head
 
@@ -58,7 +60,31 @@ def _warn_about_links(links: Array, classes: list[Any]) -> None:
 # %% ../../nbs/api/models/supcbm.ipynb #097242b8
 @dataclass(eq=False, repr=False)
 class SupCBM(ConceptModel):
-    """A supervised two-level concept bottleneck model, with scikit-learn's interface."""
+    """A supervised two-level concept bottleneck model, with scikit-learn's interface.
+
+    Parameters
+    ----------
+    k : int
+        Descriptions kept per part.
+    scorer : str or Backbone
+        The aligned model that ranks descriptions. "auto" is the backbone if that is aligned, and otherwise "bridge".
+        "random" is the control.
+    pooling : "cosine" or "cone"
+        Rank by cosine, as in the paper, or by depth in the cone.
+    matrix : "bank", "learned", "random" or array
+        The bank's links, one of the paper's two ablations, or (concepts, classes) zeros and ones.
+    epochs : int
+        Passes over the training images.
+    learning_rate : float
+        Adam's first rate.
+
+    Attributes
+    ----------
+    intervention_matrix_ : array
+        (concepts, classes), as a copy. Change it with `set_weight` or `ban`.
+    """
+
+    tag = "supcbm"
 
     k: int = 2
     _: KW_ONLY
@@ -67,17 +93,8 @@ class SupCBM(ConceptModel):
     matrix: Any = "bank"
     epochs: int = 100
     learning_rate: float = 2e-3
-    device: Device = None
-    random_state: Any = 0
 
-    @property
-    def intervention_matrix_(self) -> Array:
-        """(concepts, classes), as a copy. Change it with `set_weight` or `ban`."""
-        return self.coef_.T
-
-    @property
-    def note(self) -> str:
-        return LABEL_TRAINED_NOTE
+    intervention_matrix_ = property(lambda self: self.coef_.T)
 
     def _needs_links(self, backbone: Backbone) -> bool:
         return False
@@ -107,17 +124,15 @@ class SupCBM(ConceptModel):
         _warn_about_links(links, classes)
         return bank.with_links(links, classes)
 
-    def _teacher_scores(self, examples: Examples) -> Tensor:
-        names, generator = self.bank_.names, torch.Generator().manual_seed(examples.seed)
-        if self.scorer == "random" or not any(concept.part for concept in self.bank_):
+    def _teacher_scores(self, backbone: Backbone, examples: Examples) -> Tensor:
+        names, generator = examples.bank.names, torch.Generator().manual_seed(examples.seed)
+        if self.scorer == "random" or not any(concept.part for concept in examples.bank):
             return torch.rand(len(examples.targets), len(names), generator=generator)
-        own = self.scorer == "auto" and not self.backbone_.label_trained
+        own = self.scorer == "auto" and not backbone.label_trained
         if not own and examples.images is None:
             raise ValueError("The scorer needs images, not features. Pass images, or use scorer='random'.")
         scorer = (
-            self.backbone_
-            if own
-            else load_backbone("bridge" if self.scorer == "auto" else self.scorer, device=self.device)
+            backbone if own else load_backbone("bridge" if self.scorer == "auto" else self.scorer, device=self.device)
         )
         features = examples.features if own else scorer.features(examples.images)
         scorer = (hyperbolic(scorer) if self.pooling == "cone" else scorer.flat()).fitted(
@@ -125,29 +140,17 @@ class SupCBM(ConceptModel):
         )
         images, texts = scorer.embed(features), scorer.encode_text(names)
         if self.pooling == "cone" and scorer.curvature:
-            return -exterior_angle(images, texts, scorer.curvature) / half_aperture(texts, scorer.curvature, scorer.k)
+            return -Cones(texts, scorer.curvature, scorer.k).ratios(images)
         return normalize(images) @ normalize(texts).T
 
-    def _scores(self, features: Tensor) -> Tensor:
-        return torch.addmm(self._state["bias"], features, self._state["weight"].T).sigmoid()
-
-    def _logits(self, scores: Tensor) -> Tensor:
-        # Equal rows are summed once, so classes with the same concepts tie to the last bit.
-        if getattr(self, "_distinct", (None,))[0] is not self._head:
-            rows, copies = self._head.weight.cpu().unique(dim=0, return_inverse=True)
-            self._distinct: tuple[Any, ...] = (self._head, rows.to(scores.device), copies.to(scores.device))
-        result: Tensor = (scores @ self._distinct[1].T)[:, self._distinct[2]] + self._head.bias
-        return result
-
-    def _fit(self, examples: Examples) -> None:
+    def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
         device, kind = examples.features.device, self.matrix if isinstance(self.matrix, str) else "bank"
-        links = torch.tensor(self.bank_.links(examples.classes, quiet=True))
+        links = torch.tensor(examples.bank.links(examples.classes, quiet=True))
         parts = torch.tensor(
-            np.unique([concept.part or concept.name for concept in self.bank_], return_inverse=True)[1]
+            np.unique([concept.part or concept.name for concept in examples.bank], return_inverse=True)[1]
         )
-        pooled = pool_concepts(self._teacher_scores(examples).cpu(), examples.targets.cpu(), links, parts, self.k).to(
-            device
-        )
+        scores = self._teacher_scores(backbone, examples).cpu()
+        pooled = pool_concepts(scores, examples.targets.cpu(), links, parts, self.k).to(device)
         matrix = links.T.float()
         if kind == "random":
             matrix = matrix.gather(
@@ -176,6 +179,6 @@ class SupCBM(ConceptModel):
             self.learning_rate,
         )
         folded = weight.detach() / scale
-        self._state |= {"weight": folded, "bias": bias.detach() - folded @ mean}
-        self._state |= {"low": torch.zeros_like(bias), "high": torch.ones_like(bias)}
-        self._head = Head(matrix.detach(), class_bias.detach())
+        scorer = LogisticScorer(backbone, folded, bias.detach() - folded @ mean)
+        fitted = assemble(examples, scorer, Head(matrix.detach(), class_bias.detach()), exact_ties=True)
+        return replace(fitted, scale=replace(fitted.scale, present=torch.ones_like(scorer.bias)))

@@ -24,7 +24,7 @@ import nbformat
 from ..common.files import bundled, write_atomically
 from ..data.dataset import ImageSet
 from ..data.load import load_images
-from ..models.storage import load
+from ..models.loading import load
 from .explorer import Explorer
 
 # %% ../../nbs/api/widgets/app.ipynb #3d6f3236

@@ -10,7 +10,7 @@ from typing import Any
 
 import ipywidgets
 
-from ..models.interventions import Intervention
+from ..bottleneck.interventions import Intervention
 from .panels import ConceptPanel, Disk, ImagePanel, InterventionPanel, ModelPanel, as_session, release
 
 # %% ../../nbs/api/widgets/explorer.ipynb #55f77d9b

@@ -18,14 +18,14 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from ..bottleneck.core import BLOCK
+from ..bottleneck.edits import Edit
+from ..bottleneck.explanation import Explanation, explain
+from ..bottleneck.interventions import Intervention
 from ..common.devices import Array, to_numpy
 from ..common.names import tidy
 from ..data.images import ImageRef
 from ..data.load import as_images
-from ..models.classifier import BLOCK
-from ..models.edits import Edit
-from ..models.explanation import Explanation
-from ..models.interventions import Intervention
 
 # %% ../../nbs/api/widgets/session.ipynb #b2c3028b
 PAGE = 12
@@ -53,8 +53,8 @@ class Session:
 
     def __init__(self, model: Any, data: Any) -> None:
         self.data, self.original, self.model = as_images(data), model, model
-        self.features = model._features(self.data)
-        self.targets = None if self.data.labels is None else model._targets(self.data.labels)
+        self.features = model.bottleneck_.features(self.data)
+        self.targets = None if self.data.labels is None else model.bottleneck_.targets(self.data.labels)
         self.listeners: list[Callable[[], None]] = []
         self.selected: str | None = None
         self.phrase: tuple[str, Tensor] | None = None
@@ -90,7 +90,7 @@ class Session:
     @cached_property
     def margins(self) -> Tensor:
         """(N, M) unclipped scores."""
-        return torch.cat([self.model._margins(rows) for rows in self.features.split(BLOCK)])
+        return torch.cat([self.model.bottleneck_.scorer.margins(rows) for rows in self.features.split(BLOCK)])
 
     @cached_property
     def predicted(self) -> Array:
@@ -114,14 +114,8 @@ class Session:
     @property
     def explanation(self) -> Explanation:
         """Of the current image, after its interventions."""
-        scores, side = (
-            torch.tensor(self.result.activations).to(self.features),
-            self.model._side_channel(self.image_features),
-        )
-        why: Explanation = self.model._explain(
-            scores, (self.model._logits(scores[None]) + side)[0], side, self.subject, self.versus
-        )
-        return why
+        scores = torch.tensor(self.result.activations[None]).to(self.features)
+        return explain(self.model.bottleneck_, self.image_features, self.subject, self.versus, scores)
 
     @property
     def code(self) -> str:
@@ -140,7 +134,7 @@ class Session:
 
     def ranking(self, concept: str) -> Tensor:
         """Every image's score for a node. One with no activation takes the best of its descendants."""
-        columns = self.model._columns([concept]) or self.model._columns(self.model.tree_.descendants(concept))
+        columns = self.model.bottleneck_.columns_under(concept)
         return self.margins[:, columns].amax(1) if columns else self.margins[:0, 0]
 
     def _open(self, image: Image.Image, features: Tensor, row: int | None) -> None:
@@ -158,7 +152,7 @@ class Session:
     def upload(self, picture: Any, name: str = "the picture") -> None:
         """Go to a new image: bytes, a path or a PIL image."""
         image = ImageRef.of(picture, name).open()
-        self._open(image, self.model._features([image]), None)
+        self._open(image, self.model.bottleneck_.features([image]), None)
 
     def step(self, by: int) -> None:
         """Go to the next or previous image."""
@@ -199,10 +193,8 @@ class Session:
         """Rank the images by a phrase, without adding it."""
         if text in self.model.tree_:
             return self.select(text)
-        self.phrase, self.page = (
-            (tidy(text), self.model._phrase_margins(self.features, tidy(text))) if tidy(text) else None,
-            0,
-        )
+        scorer, phrase, self.page = self.model.bottleneck_.scorer, tidy(text), 0
+        self.phrase = (phrase, scorer.of_phrases([phrase]).margins(self.features)[:, 0]) if phrase else None
         return self.changed()
 
     def turn_page(self, by: int) -> None:
@@ -318,7 +310,7 @@ class Session:
         heads, right = [self.original.path_[budget] for budget in self.budgets], np.zeros(len(self.budgets))
         for start in range(0, len(self.features), BLOCK):
             rows = self.features[start : start + BLOCK]
-            scores, side = self.original._scores(rows), self.original._side_channel(rows)
+            scores, side = self.original.bottleneck_.scores(rows), self.original.bottleneck_.bypass(rows)
             guesses = [to_numpy((head.logits(scores[:, : head.weight.shape[1]]) + side).argmax(1)) for head in heads]
             right += [(guess == np.asarray(self.targets)[start : start + BLOCK]).sum() for guess in guesses]
         return list((right / len(self.features)).tolist())

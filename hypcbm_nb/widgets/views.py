@@ -13,11 +13,12 @@ from typing import Any
 
 import jinja2
 import numpy as np
+import torch
 from torch import Tensor
 
+from ..bottleneck.scorers import ConeScorer
 from ..common.devices import to_numpy
 from ..common.files import bundled
-from ..geometry.cones import half_aperture
 from ..geometry.disk import Projection, project, tree_layout
 from .session import PAGE, Session
 
@@ -62,9 +63,9 @@ class DiskScene:
             "embedding": None,
         }
         self.projection: Projection | None = None
-        if hasattr(model, "_node_points"):
-            names, self.points = model._node_points()
-            self.projection, self.row = project(self.points), {name: row for row, name in enumerate(names)}
+        if isinstance(scorer := model.bottleneck_.scorer, ConeScorer):
+            names, self.cones = model.bottleneck_.nodes, scorer.nodes
+            self.projection, self.row = project(self.cones.points), {name: row for row, name in enumerate(names)}
             places = dict(zip(names, self.projection.places, strict=True))
             self.scene |= {
                 "embedding": _coordinates([places.get(name) for name in self.names]),
@@ -74,10 +75,8 @@ class DiskScene:
     def marks(self, session: Session) -> dict[str, Any]:
         """What changes with the image and the selection."""
         model, result, plan, selected = session.model, session.result, session.plan, session.selected
-        low, high = (to_numpy(model._state[key]) for key in ("low", "high"))
-        floor = (low + high) / 2 if model._signed else low
-        strength = np.clip((result.activations - floor) / np.maximum(high - floor, 1e-9), 0, 1)
-        lit = np.flatnonzero(strength > (0.2 if hasattr(model, "intervention_matrix_") else 0))
+        strength = to_numpy(model.bottleneck_.scale.strength(torch.tensor(result.activations).to(session.features)))
+        lit = np.flatnonzero(strength)
         lowered = np.flatnonzero(result.activations < result.activations_before)
         branch = model.preview({selected: 0}, plan.propagate, plan.keep)[selected] if selected else []
         marks = {
@@ -98,7 +97,7 @@ class DiskScene:
         """The angle within which a concept is active, if it has a cone."""
         if not self.projection or name not in self.row:
             return None
-        return float(min(math.pi, self.model.eta_ * half_aperture(self.points[self.row[name]], **self.model._cone)))
+        return float(min(math.pi, self.model.eta_ * self.cones.aperture[self.row[name]]))
 
 # %% ../../nbs/api/widgets/views.ipynb #a6b94b5a
 def gallery(session: Session, scores: Tensor, start: int, count: int) -> list[dict[str, Any]]:
@@ -118,7 +117,7 @@ def gallery(session: Session, scores: Tensor, start: int, count: int) -> list[di
 # %% ../../nbs/api/widgets/views.ipynb #756594b1
 def users(model: Any, concept: str) -> list[tuple[str, float]]:
     """The classes with a weight on a concept, the largest first."""
-    weights = to_numpy(model._head.weight[:, model._columns([concept])]).sum(1)
+    weights = to_numpy(model.bottleneck_.head.weight[:, model.bottleneck_.columns([concept])]).sum(1)
     return [(str(model.classes_[row]), float(weights[row])) for row in np.argsort(-np.abs(weights))[:8] if weights[row]]
 
 # %% ../../nbs/api/widgets/views.ipynb #87af8926
@@ -168,15 +167,13 @@ def _class_choices(session: Session) -> list[tuple[int, Any]]:
 # %% ../../nbs/api/widgets/views.ipynb #cd75f673
 def interventions(session: Session) -> dict[str, Any]:
     model, result, plan, selected = session.model, session.result, session.plan, session.selected
-    low, high = (to_numpy(model._state[key]) for key in ("low", "high"))
-    column = {name: place for place, name in enumerate(model.concepts_)}
-    pull = np.abs(result.activations_before * to_numpy(model._head.weight[int(result.proba_before.argmax())]))
+    fitted = model.bottleneck_
+    low, high, column = to_numpy(fitted.scale.absent), to_numpy(fitted.scale.present), fitted.place
+    pull = np.abs(result.activations_before * to_numpy(fitted.head.weight[int(result.proba_before.argmax())]))
     strongest = [model.concepts_[place] for place in np.argsort(-pull, kind="stable")[:5] if pull[place]]
 
     def control(name: str) -> dict[str, Any]:
-        places = [
-            column[node] for node in ([name] if name in column else model.tree_.descendants(name)) if node in column
-        ]
+        places = fitted.columns_under(name)
         on = bool((result.activations[places] > low[places]).any())
         if name not in column:
             return {"name": name, "on": on, "value": None}

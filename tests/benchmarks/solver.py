@@ -151,7 +151,7 @@ def activations(data, bank, backbone, resolution, folder):
     X = scipy.sparse.csr_matrix(model.transform(development))
     scipy.sparse.save_npz(folder / "X.npz", X)
     np.save(folder / "y.npy", np.searchsorted(model.classes_, development.labels))
-    np.save(folder / "ridge.npy", ridge := model._problem(model._training())["ridge"])
+    np.save(folder / "ridge.npy", ridge := model.head_fitter().problem(model.bottleneck_)["ridge"])
     print(f"{X.shape[1]} concepts, {X.nnz / np.prod(X.shape):.1%} active, ridge {ridge:.2g}")
     model.backbone_.text_encoder.encode(["loads the encoder"])
     for edit in (

@@ -1,10 +1,15 @@
+import json
+
 import numpy as np
 import pytest
 import torch
 import toys
 
 import hypcbm_nb as hc
+from hypcbm_nb.lifts.base import Training
+from hypcbm_nb.lifts.cone_fitting import ConeRecipe
 from hypcbm_nb.lifts.order import concept_order
+from hypcbm_nb.lifts.registry import describe_backbone, hyperbolic, restore_backbone
 
 
 def test_the_label_free_lift_ignores_labels_and_links(train):
@@ -53,3 +58,41 @@ def test_precomputed_features_equal_the_encoders(model, train, test):
     assert np.allclose(twin.predict_proba(unseen), model.predict_proba(test))
     with pytest.raises(ValueError, match="no image encoder"):
         twin.predict(test)
+
+
+@pytest.fixture(params=[{}, {"aligned": True}], ids=["labels", "label-free"])
+def described(request, train):
+    features, (classes, targets) = toys.backbone().features(train), np.unique(train.labels, return_inverse=True)
+    training = Training(features, torch.tensor(targets), classes.tolist(), toys.bank())
+    lift = hyperbolic(toys.backbone(device="cpu", **request.param))
+    lift.recipe = ConeRecipe(steps=20)
+    record, tensors = describe_backbone(lift.fitted(training))
+    return json.loads(json.dumps(record)), tensors, features
+
+
+def restored(record, tensors):
+    return restore_backbone(record, tensors, torch.device("cpu"), toys.backbone())
+
+
+def test_a_lift_takes_its_constants_from_its_record(described):
+    def output(settings):
+        lift = restored(record | {"settings": settings}, tensors)
+        return torch.cat([lift.encode_images(features), lift.encode_text(["a new phrase"])])
+
+    record, tensors, features = described
+    settings = record["settings"]
+    for key in restored(record, tensors).constants:
+        with pytest.raises(KeyError, match=key):
+            output({name: value for name, value in settings.items() if name != key})
+        if key not in ("curvature", "text_block"):
+            assert not torch.equal(output(settings), output(settings | {key: settings[key] * 2})), key
+
+
+def test_a_lift_whose_tensors_disagree_is_refused(described):
+    record, tensors, _ = described
+    for name, tensor in tensors.items():
+        for wrong in (tensor[1:] if name == "meanings" else tensor[..., 1:], tensor[None]):
+            with pytest.raises(TypeError, match="wrong size"):
+                restored(record, tensors | {name: wrong})
+        with pytest.raises(KeyError):
+            restored(record, {key: value for key, value in tensors.items() if key != name})

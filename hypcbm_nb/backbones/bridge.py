@@ -8,16 +8,13 @@ __all__ = ['imagenet_descriptions', 'Bridge']
 # %% ../../nbs/api/backbones/bridge.ipynb #22ae193a
 from collections.abc import Sequence
 from functools import cached_property
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from .base import Backbone
-
-# %% ../../nbs/api/backbones/bridge.ipynb #9b86517e
-# Saved models depend on these, and on the prompt.
-_TEMPERATURE, _WHITENING = 3.0, 0.3
 
 # %% ../../nbs/api/backbones/bridge.ipynb #8f221a94
 def imagenet_descriptions() -> list[str]:
@@ -28,9 +25,12 @@ def imagenet_descriptions() -> list[str]:
     described = (info.index_to_description(index, detailed=True).split(": ", 1) for index in range(1000))
     return [f"{names.split(',')[0]}: {definition}" for names, definition in described]
 
-# %% ../../nbs/api/backbones/bridge.ipynb #028f702d
+# %% ../../nbs/api/backbones/bridge.ipynb #643a8638
 class Bridge(Backbone):
     """Its image encoder returns ImageNet logits."""
+
+    tag = "bridge"
+    constants: ClassVar = {"temperature": 3.0, "whitening": 0.3, "floor": 0.1, "prompt": "a photo of ", "stride": 5}
 
     @cached_property
     def _anchors(self) -> Tensor:
@@ -42,22 +42,24 @@ class Bridge(Backbone):
     def _whitening(self) -> Tensor:
         _, spread, axes = torch.linalg.svd(self._anchors.cpu().double(), full_matrices=False)
         # Rotated back, because the signs of the axes differ between machines and saved models must not.
-        matrix: Tensor = axes.T * (spread + 0.1 * spread.mean()) ** -_WHITENING @ axes
+        matrix: Tensor = (
+            axes.T * (spread + self.settings["floor"] * spread.mean()) ** -self.settings["whitening"] @ axes
+        )
         return matrix.float().to(self.device)
 
     def _prompted(self, texts: Sequence[str]) -> Tensor:
-        return self.meanings(texts if isinstance(texts, str) else [f"a photo of {text}" for text in texts])
+        return self.meanings(texts if isinstance(texts, str) else [self.settings["prompt"] + text for text in texts])
 
     @cached_property
     def _common(self) -> Tensor:
-        return self._prompted([text.split(":")[0] for text in imagenet_descriptions()[::5]]).mean(0)
+        return self._prompted(
+            [text.split(":")[0] for text in imagenet_descriptions()[:: self.settings["stride"]]]
+        ).mean(0)
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:
         return normalize((self._prompted(texts) - self._common) @ self._whitening)
 
     def embed(self, features: Tensor) -> Tensor:
         if features.shape[1] != 1000:
-            raise ValueError(
-                f"The bridge needs the 1,000 logits of an ImageNet classifier, not {features.shape[1]} numbers."
-            )
-        return normalize((features / _TEMPERATURE).softmax(1) @ self._anchors @ self._whitening)
+            raise ValueError(f"The bridge needs an ImageNet classifier's 1,000 logits, not {features.shape[1]}.")
+        return normalize((features / self.settings["temperature"]).softmax(1) @ self._anchors @ self._whitening)

@@ -21,7 +21,7 @@ from ..common.errors import unknown, warn
 from ..common.files import cache_folder, write_atomically
 from ..data.images import digest
 
-# %% ../../nbs/api/backbones/cache.ipynb #b1213cf6
+# %% ../../nbs/api/backbones/cache.ipynb #e5bc44dd
 class EmbeddingCache:
     """The stored vectors of the encoder called `identity`."""
 
@@ -76,11 +76,8 @@ class EmbeddingCache:
         try:
             write_atomically(self.folder / shard, buffer.getvalue())
         except OSError as error:
-            cause = error.__cause__ or error
-            warn(
-                f"Embeddings are not being cached ({getattr(cause, 'strerror', cause)}). Free some space, or set "
-                "HYPCBM_CACHE."
-            )
+            reason = getattr(error.__cause__, "strerror", error)
+            warn(f"Embeddings are not being cached ({reason}). Free some space, or set HYPCBM_CACHE.")
         else:
             self._index(shard, records)
 

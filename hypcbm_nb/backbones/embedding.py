@@ -43,7 +43,7 @@ class Encoder(Protocol):
 def _open_cache(identity: str, root: str) -> EmbeddingCache:
     return EmbeddingCache(identity)
 
-# %% ../../nbs/api/backbones/embedding.ipynb #259da481
+
 def _cache_of(encoder: Encoder, kind: str) -> EmbeddingCache:
     cache = _open_cache(f"{kind} {encoder.name}", str(cache_folder()))
     cache.refresh()
@@ -117,10 +117,9 @@ def _in_turn(work: Callable[[Any], Any], chunks: Iterable[Sequence[int]]) -> Ite
 # %% ../../nbs/api/backbones/embedding.ipynb #f17f1ca2
 def _file_key(ref: ImageRef) -> str:
     try:
-        content = ref.content()
+        return digest(content) if isinstance(content := ref.content(), bytes) else ""
     except UnreadableImageError:
         return ""
-    return digest(content) if isinstance(content, bytes) else ""
 
 # %% ../../nbs/api/backbones/embedding.ipynb #1fd8ac99
 def embed_images(encoder: Encoder, refs: Sequence[ImageRef], skip_unreadable: bool = False) -> Array:
@@ -137,8 +136,7 @@ def embed_images(encoder: Encoder, refs: Sequence[ImageRef], skip_unreadable: bo
         decoded = []
         for row in rows:
             try:
-                content = refs[row].content()
-                image = refs[row].open(content)
+                image = refs[row].open(content := refs[row].content())
             except UnreadableImageError:
                 if skip_unreadable:
                     continue

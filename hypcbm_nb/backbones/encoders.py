@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -38,22 +38,35 @@ def _resolve_precision(precision: str, device: torch.device) -> str:
     native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
     return "bfloat16" if precision == "fast" and native else "float32"
 
-# %% ../../nbs/api/backbones/encoders.ipynb #5560b5b6
+# %% ../../nbs/api/backbones/encoders.ipynb #cad05056
 class Pretrained:
-    """What all built-in encoders share: weights on disk, a device, and a network that loads on first use."""
+    """What all built-in encoders share: weights on disk, a device, and a network that loads on first use.
 
-    def __init__(self, source: str, weights: Path, device: Device, **options: Any) -> None:
-        self.device = pick_device(device)
+    `options` is all else that the output depends on. Those that are not given come from `_defaults`.
+    """
+
+    tag: ClassVar[str]
+
+    def __init__(self, source: str, revision: str | None = None, device: Device = None, **options: Any) -> None:
+        self.device, self.weights = pick_device(device), self._locate(source, revision)
         self.source = str(Path(source).expanduser().resolve()) if Path(source).expanduser().exists() else source
-        self.weights, self.options = weights, options
-        self.revision = hub_commit(weights)
-        self.fingerprint = fingerprint(weights)
+        self.revision, self.fingerprint = hub_commit(self.weights), fingerprint(self.weights)
+        self.options = self._defaults() | {key: value for key, value in options.items() if value is not None}
+
+    def _locate(self, source: str, revision: str | None) -> Path:
+        return hub_file(source, _WEIGHT_FILES, revision)
+
+    def _defaults(self) -> dict[str, Any]:
+        return {}
+
+    def _json(self, name: str) -> dict[str, Any]:
+        return dict(json.loads(hub_file(self.source, [name], self.revision).read_text(encoding="utf-8")))
 
     @property
     def spec(self) -> dict[str, Any]:
         """Plain data from which the encoder can be built again."""
         arguments = {"source": self.source, "revision": self.revision, **self.options}
-        return {"kind": type(self).__name__, "fingerprint": self.fingerprint, "arguments": arguments}
+        return {"tag": self.tag, "fingerprint": self.fingerprint, "arguments": arguments}
 
     @property
     def name(self) -> str:
@@ -75,23 +88,18 @@ class Pretrained:
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key not in ("network", "_runner", "_tokenizer")}
 
-# %% ../../nbs/api/backbones/encoders.ipynb #cad05056
+# %% ../../nbs/api/backbones/encoders.ipynb #8e66a868
 class ImageEncoder(Pretrained):
     """Resizes the short side, crops the centre, normalises and runs the network."""
 
-    resolution: int
-    mean: Sequence[float]
-    std: Sequence[float]
-
-    @property
-    def precision(self) -> str:
-        """The number format in use on this device."""
-        return _resolve_precision(self.options["precision"], self.device)
-
-    @property
-    def batch_size(self) -> int:
-        """Small on a CPU, where a batch should stay inside the processor's cache."""
-        return 4 if self.device.type == "cpu" else 128
+    def __init__(self, source: str, precision: str = "auto", **options: Any) -> None:
+        super().__init__(source, precision=precision, **options)
+        self.resolution, self.mean, self.std = (self.options[key] for key in ("resolution", "mean", "std"))
+        self.precision = _resolve_precision(precision, self.device)
+        # Small on a CPU, where a batch should stay inside the processor's cache.
+        self.batch_size = 4 if self.device.type == "cpu" else 128
+        if not isinstance(self.resolution, int) or self.resolution < 16:
+            raise ValueError(f"resolution must be a whole number of pixels, 16 or more, not {self.resolution!r}.")
 
     @property
     def name(self) -> str:
@@ -148,47 +156,29 @@ class ImageEncoder(Pretrained):
         with torch.no_grad():
             return self.forward([self.prepare(image) for image in items])
 
-# %% ../../nbs/api/backbones/encoders.ipynb #8e66a868
-def _json_file(source: str, name: str, revision: str | None) -> dict[str, Any]:
-    return dict(json.loads(hub_file(source, [name], revision).read_text(encoding="utf-8")))
-
 # %% ../../nbs/api/backbones/encoders.ipynb #8c43a0d5
 class HubImageEncoder(ImageEncoder):
     """A transformers or timm model, by hub id or local folder."""
 
-    def __init__(
-        self,
-        source: str,
-        resolution: int | None = None,
-        precision: str = "auto",
-        logits: bool = False,
-        revision: str | None = None,
-        device: Device = None,
-    ) -> None:
-        weights = hub_file(source, _WEIGHT_FILES, revision)
-        super().__init__(source, weights, device, resolution=resolution, precision=precision, logits=logits)
-        _resolve_precision(precision, self.device)
-        config = _json_file(source, "config.json", self.revision)
-        self._timm_config = config if "architecture" in config and "pretrained_cfg" in config else None
-        if self._timm_config:
-            settings = config["pretrained_cfg"]
-            self.mean, self.std, native = settings["mean"], settings["std"], settings["input_size"][-1]
-        else:
-            settings = _json_file(source, "preprocessor_config.json", self.revision)
-            self.mean, self.std = settings.get("image_mean", [0.5] * 3), settings.get("image_std", [0.5] * 3)
-            size = settings.get("crop_size") or settings.get("size") or 224
-            native = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
-        self.resolution = native if resolution is None else resolution
-        if not isinstance(self.resolution, int) or self.resolution < 16:
-            raise ValueError(f"resolution must be a whole number of pixels, 16 or more, not {resolution!r}.")
+    tag = "cropped-image"
+
+    def _defaults(self) -> dict[str, Any]:
+        config = self._json("config.json")
+        self._timm = config.get("pretrained_cfg") if "architecture" in config else None
+        if self._timm:
+            return {"resolution": self._timm["input_size"][-1], "mean": self._timm["mean"], "std": self._timm["std"]}
+        settings = self._json("preprocessor_config.json")
+        size = settings.get("crop_size") or settings.get("size") or 224
+        native = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
+        return {"resolution": native} | {key: settings.get(f"image_{key}", [0.5] * 3) for key in ("mean", "std")}
 
     def _load(self) -> Any:
-        logits = self.options["logits"]
-        if self._timm_config:
+        logits = self.options.get("logits")
+        if self._timm:
             import timm
 
             options: dict[str, Any] = {} if logits else {"num_classes": 0}
-            if self._timm_config["pretrained_cfg"].get("fixed_input_size"):
+            if self._timm.get("fixed_input_size"):
                 options["img_size"] = self.resolution
             return timm.create_model(f"local-dir:{self.weights.parent}", pretrained=True, **options)
         loader = "AutoModelForImageClassification" if logits else "AutoModel"
@@ -196,23 +186,25 @@ class HubImageEncoder(ImageEncoder):
         return getattr(network, "vision_model", network)
 
     def _output(self, network: Any, pixels: Tensor) -> Tensor:
-        if self._timm_config:
+        if self._timm:
             return super()._output(network, pixels)
         fixed_grid = network.config.model_type in ("vit", "deit", "beit", "clip_vision_model", "siglip_vision_model")
         output = network(pixel_values=pixels, **({"interpolate_pos_encoding": True} if fixed_grid else {}))
-        if self.options["logits"]:
+        if self.options.get("logits"):
             return torch.as_tensor(output.logits)
         states = output.last_hidden_state.float()
         if states.ndim == 4:
             return torch.as_tensor(states.mean((2, 3)))
         return torch.cat([states[:, 0], states[:, 1:].mean(1)], 1)
 
-# %% ../../nbs/api/backbones/encoders.ipynb #22a6b789
+# %% ../../nbs/api/backbones/encoders.ipynb #b06011d0
 class SentenceEncoder(Pretrained):
     """A transformers text model, pooled as its sentence-transformers settings say (by default, the mean)."""
 
-    def __init__(self, source: str, revision: str | None = None, device: Device = None) -> None:
-        super().__init__(source, hub_file(source, _WEIGHT_FILES, revision), device)
+    tag = "pooled-text"
+
+    def _defaults(self) -> dict[str, Any]:
+        return {"max_length": 256}
 
     def _load(self) -> Any:
         return from_pretrained("AutoModel", self.source, self.revision, dtype=torch.float32)
@@ -227,14 +219,14 @@ class SentenceEncoder(Pretrained):
     @cached_property
     def _first_token(self) -> bool:
         try:
-            return bool(_json_file(self.source, "1_Pooling/config.json", self.revision).get("pooling_mode_cls_token"))
+            return bool(self._json("1_Pooling/config.json").get("pooling_mode_cls_token"))
         except DownloadError:
             return False
 
     def encode(self, items: Sequence[str]) -> Tensor:
         """(N, D) unit vectors, without the cache."""
-        network = self.network
-        tokens = self._tokenizer(list(items), padding=True, truncation=True, max_length=256, return_tensors="pt")
+        network, longest = self.network, self.options["max_length"]
+        tokens = self._tokenizer(list(items), padding=True, truncation=True, max_length=longest, return_tensors="pt")
         states = network(**tokens.to(self.device)).last_hidden_state
         pooled = states[:, 0] if self._first_token else (states * tokens["attention_mask"][..., None]).sum(1)
         return torch.nn.functional.normalize(pooled, dim=1)

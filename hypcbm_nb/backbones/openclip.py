@@ -17,11 +17,10 @@ import torch
 from PIL import Image
 
 from .encoders import ImageEncoder, Pretrained
-from ..common.devices import Device
 from ..common.errors import unknown
 from ..common.hub import download_error, hub_file
 
-# %% ../../nbs/api/backbones/openclip.ipynb #a75eda26
+# %% ../../nbs/api/backbones/openclip.ipynb #a8b6f59b
 def _locate(source: str, revision: str | None) -> tuple[Path, str, str | None]:
     """The weights file, and the model name and tag that open_clip expects."""
     import open_clip
@@ -30,9 +29,7 @@ def _locate(source: str, revision: str | None) -> tuple[Path, str, str | None]:
         repository = source.removeprefix("hf-hub:")
         config = hub_file(repository, ["open_clip_config.json"], revision)
         if "trust_remote_code" in config.read_text("utf-8"):
-            raise ValueError(
-                f"{source!r} asks to run code of its own, which is never done. Wrap it as your own encoder."
-            )
+            raise ValueError(f"{source!r} asks to run its own code, which is never done. Wrap it as your own encoder.")
         weights = hub_file(repository, ["open_clip_model.safetensors", "open_clip_pytorch_model.bin"], revision)
         return weights, f"local-dir:{weights.parent}", None
     architecture, _, tag = source.removeprefix("open_clip:").partition(":")
@@ -56,17 +53,21 @@ def _create(name: str, tag: str | None, fingerprint: str) -> tuple[Any, Any]:
     return model, transform
 
 # %% ../../nbs/api/backbones/openclip.ipynb #d5ab8f47
-class OpenClipImageEncoder(ImageEncoder):
+class _Tower(Pretrained):
+    def _locate(self, source: str, revision: str | None) -> Path:
+        weights, *self._model = _locate(source, revision)
+        return weights
+
+
+class OpenClipImageEncoder(_Tower, ImageEncoder):
     """The image tower, with open_clip's own preprocessing."""
 
-    def __init__(
-        self, source: str, precision: str = "auto", revision: str | None = None, device: Device = None
-    ) -> None:
-        weights, *self._model = _locate(source, revision)
-        super().__init__(source, weights, device, precision=precision)
+    tag = "open-clip-image"
+
+    def _defaults(self) -> dict[str, Any]:
         model, transform = _create(*self._model, self.fingerprint)
         *self._resizing, _, normalise = transform.transforms
-        self.mean, self.std, self.resolution = normalise.mean, normalise.std, int(np.max(model.visual.image_size))
+        return {"resolution": int(np.max(model.visual.image_size)), "mean": normalise.mean, "std": normalise.std}
 
     def _load(self) -> Any:
         return copy.deepcopy(_create(*self._model, self.fingerprint)[0].visual)
@@ -77,12 +78,10 @@ class OpenClipImageEncoder(ImageEncoder):
         return torch.from_numpy(np.array(image)).permute(2, 0, 1)
 
 # %% ../../nbs/api/backbones/openclip.ipynb #22676884
-class OpenClipTextEncoder(Pretrained):
+class OpenClipTextEncoder(_Tower):
     """The text tower."""
 
-    def __init__(self, source: str, revision: str | None = None, device: Device = None) -> None:
-        weights, *self._model = _locate(source, revision)
-        super().__init__(source, weights, device)
+    tag = "open-clip-text"
 
     def _load(self) -> Any:
         return copy.deepcopy(_create(*self._model, self.fingerprint)[0])

@@ -34,9 +34,7 @@ def hub_file(repository: str, filenames: Sequence[str], revision: str | None = N
         for name in filenames:
             if (folder / name).is_file():
                 return folder / name
-        raise DownloadError(
-            f"The folder '{folder}' has no {filenames[0]}. Give the folder that holds the model's files."
-        )
+        raise DownloadError(f"The folder '{folder}' has no {filenames[0]}. Give the one with the model's files.")
     failures: list[Exception] = []
     for local_only in (True, False):
         for name in filenames:

@@ -18,7 +18,7 @@ from ..concepts.senses import concept_senses
 from ..concepts.wordnet import PICTURED_TOPICS, bare, wordnet
 
 # %% ../../nbs/api/lifts/order.ipynb #b51186fc
-_NEIGHBOURS, _TEMPERATURE, _QUORUM = 30, 0.1, (0.09, 0.3)
+_NEIGHBOURS, _TEMPERATURE, _EVIDENCE, _QUORUM = 30, 0.1, 3, (0.09, 0.3)
 
 # %% ../../nbs/api/lifts/order.ipynb #1deec11c
 @cache
@@ -27,14 +27,9 @@ def _reference_nouns() -> dict[str, int]:
     net = wordnet()
     taxon = net.senses("taxonomic group")[0]
     senses = concept_senses(list(dict.fromkeys(bare(s.words[0]) for s in net.synsets if not s.is_instance)))
-    pictured = [
-        (word, sense)
-        for word, sense in senses.items()
-        if net.synsets[sense].topic in PICTURED_TOPICS
-        and not net.synsets[sense].is_instance
-        and taxon not in net.ancestors(sense)
-    ]
-    return dict(pictured[::3])
+    common = {word: sense for word, sense in senses.items() if not net.synsets[sense].is_instance}
+    pictured = [pair for pair in common.items() if net.synsets[pair[1]].topic in PICTURED_TOPICS]
+    return dict([(word, sense) for word, sense in pictured if taxon not in net.ancestors(sense)][::3])
 
 # %% ../../nbs/api/lifts/order.ipynb #115c957c
 def _borrowed_parents(
@@ -43,9 +38,8 @@ def _borrowed_parents(
     net, senses = wordnet(), concept_senses(names)
     hidden = {bare(name) for name in held_out} | {senses[name] for name in held_out if name in senses}
     nouns = [(word, sense) for word, sense in _reference_nouns().items() if hidden.isdisjoint((word, sense))]
-    nearest = (
-        (encode([bare(child) for child in children]) @ encode([word for word, _ in nouns]).T).cpu().topk(_NEIGHBOURS)
-    )
+    cosines = encode([bare(child) for child in children]) @ encode([word for word, _ in nouns]).T
+    nearest = cosines.cpu().topk(_NEIGHBOURS)
     columns: dict[int, list[int]] = {}
     for column, name in enumerate(names):
         if name in senses:
@@ -55,7 +49,7 @@ def _borrowed_parents(
         for noun, share in zip(nearest.indices[row].tolist(), shares, strict=True):
             votes[row, [column for node in net.ancestors(nouns[noun][1]) for column in columns.get(node, ())]] += share
     # Few nouns lie under a narrow concept, so a few votes for it already mean much.
-    return torch.from_numpy(votes > (3 * votes.mean(0) ** 0.5).clip(*_QUORUM))
+    return torch.from_numpy(votes > (_EVIDENCE * votes.mean(0) ** 0.5).clip(*_QUORUM))
 
 # %% ../../nbs/api/lifts/order.ipynb #b58f4bfe
 def concept_order(
@@ -85,7 +79,6 @@ def concept_order(
         unknown = [name for name in names if name in loose and name not in above]
         if unknown and encode is not None:
             below[[place[name] for name in unknown]] = _borrowed_parents(names, unknown, encode, held_out)
-    reach = torch.from_numpy(
-        scipy.sparse.csgraph.shortest_path(scipy.sparse.csr_matrix(below.numpy()), unweighted=True)
-    ).isfinite()
+    steps = scipy.sparse.csgraph.shortest_path(scipy.sparse.csr_matrix(below.numpy()), unweighted=True)
+    reach = torch.from_numpy(steps).isfinite()
     return reach & ~reach.T

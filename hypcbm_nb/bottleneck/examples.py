@@ -18,13 +18,14 @@ import torch
 from sklearn.utils import column_or_1d
 from torch import Tensor
 
-from ..backbones.base import Training, as_features
+from ..backbones.base import as_features
 from .core import BLOCK, Bottleneck
 from .scale import ConceptScale, measure_scale
 from .scorers import Scorer
 from ..common.devices import Array, to_numpy
 from ..data.dataset import ImageSet, stratified_mask
 from ..data.load import as_images, as_labels, is_one_image, load_images
+from ..lifts.base import Training
 from ..sparse.design import compress
 
 # %% ../../nbs/api/bottleneck/examples.ipynb #4140d9bd

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
-from .base import Training, learned
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..backbones.base import Backbone
 from ..common.names import readable
 from ..concepts.bank import concept_key
+from .base import Training, learned
 from .order import concept_order
 
 # %% ../../nbs/api/lifts/alignment.ipynb #343d45e3

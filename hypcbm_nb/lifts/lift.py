@@ -11,13 +11,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, cast
 
 import torch
-from .base import Training, Wrapper, learned
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..backbones.base import Backbone
 from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
 from .alignment import INTERPOLATION, LabelAlignment, phrase_weights
+from .base import Training, Wrapper, learned
 from .cone_fitting import LAYOUT, ConeRecipe, Members, fit_cones, place_images
 from .order import concept_order
 

@@ -25,6 +25,7 @@ from ..common.text import parse_json
 from ..lifts.registry import describe_backbone, restore_backbone
 from .checks import disagreements
 from .format1 import read_format1
+from .format1_backbone import upgraded_backbone
 from .format2 import decode, encode
 
 FORMAT, FORMAT_VERSION = "hypcbm-model", 2
@@ -84,7 +85,8 @@ def read_model(path: PathLike, device: torch.device, encoders: Backbone | None =
     tensors, backbone = {name: tensor.to(device) for name, tensor in stored.items()}, None
     learned = {name.removeprefix("backbone."): t for name, t in tensors.items() if name.startswith("backbone.")}
     try:
-        backbone = restore_backbone(record["backbone"], learned, device, encoders)
+        described = upgraded_backbone(record["backbone"]) if number == "1" else record["backbone"]
+        backbone = restore_backbone(described, learned, device, encoders)
         parts = (
             read_format1(record, tensors, backbone)
             if number == "1"

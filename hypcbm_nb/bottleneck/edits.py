@@ -54,6 +54,11 @@ class Edit(Part):
         keywords = "".join(f", {key}={value!r}" for key, value in self.arguments.items())
         return f"model.{self.method}({self.concept!r}{keywords})"
 
+    def repeat(self, model: Any, held_out: Any = None) -> "Edit":
+        """Make this edit's call on an estimator."""
+        made: Edit = getattr(model, self.method)(self.concept, **self.arguments, held_out=held_out)
+        return made
+
     def __repr__(self) -> str:
         extent = f" and {len(self.reached) - 1} below it" if len(self.reached) > 1 else ""
         scope = f" for {', '.join(map(str, self.classes))}" if self.classes else ""
@@ -64,6 +69,10 @@ class Edit(Part):
 
     def reshaped(self, bottleneck: Bottleneck, fitter: Callable[[], HeadFitter]) -> Bottleneck:
         """The bottleneck with this edit's changes to all but the head."""
+        return bottleneck
+
+    def restored(self, bottleneck: Bottleneck) -> Bottleneck:
+        """The inverse of `reshaped`."""
         return bottleneck
 
     def settled(self, bottleneck: Bottleneck, fitter: Callable[[], HeadFitter]) -> Bottleneck:
@@ -81,7 +90,11 @@ class Edit(Part):
 
     def reverted(self, bottleneck: Bottleneck) -> Bottleneck:
         """The bottleneck from before this edit, which must be the last of its log."""
-        return replace(bottleneck, head=self.head_before or bottleneck.head, edits=tuple(bottleneck.edits[:-1]))
+        earlier, head = self.restored(bottleneck), self.head_before or bottleneck.head
+        # Format 1 can hold heads with columns for concepts that were added later.
+        if head.weight.shape[1] > len(earlier.concepts):
+            head = replace(head, weight=head.weight[:, : len(earlier.concepts)])
+        return replace(earlier, head=head, edits=tuple(bottleneck.edits[:-1]))
 
 # %% ../../nbs/api/bottleneck/edits.ipynb #2db57f1f
 def pinned_weights(bottleneck: Bottleneck) -> Tensor:
@@ -123,8 +136,8 @@ class AddConcept(Edit):
         added = examples.scale(new, slice(-1, None), usual=float(old.scale.present.median()))
         return replace(new, scale=old.scale.joined(added))
 
-    def reverted(self, bottleneck: Bottleneck) -> Bottleneck:
-        new, kept = super().reverted(bottleneck), slice(-1)
+    def restored(self, bottleneck: Bottleneck) -> Bottleneck:
+        new, kept = bottleneck, slice(-1)
         tree, bank = new.tree.extended(without=self.concept), new.bank.remove(self.concept)
         scorer, scale = new.scorer.take(kept), new.scale.take(kept)
         return replace(new, scorer=scorer, scale=scale, concepts=new.concepts[kept], tree=tree, bank=bank)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
-import torch
 from torch import Tensor
 
 from ..backbones.base import Backbone
@@ -85,15 +84,17 @@ class BudgetedModel(ConceptModel):
         twin, fitted = copy.copy(self), replace(self.bottleneck_, tree=self.tree_.extended())
         twin.budget = budget
         if budget != self.budget:
+            states = [fitted]
+            while states[0].edits:
+                states.insert(0, states[0].edits[-1].reverted(states[0]))
             if budget not in path:
-                # `path_` holds heads from before any edit, so added concepts stay out.
-                width = next(iter(path.values())).weight.shape[1]
-                head = twin.head_fitter().path(fitted, [budget], allowed=torch.arange(len(self.concepts_)) < width)
-                path = {**path, budget: replace(head[budget], weight=head[budget].weight[:, :width])}
-            fitted = replace(fitted, head=path[budget], path=path, edits=())
-            for edit in self.edits_:
+                path = path | twin.head_fitter().path(states[0], [budget])
+            fitted = replace(states[0], head=path[budget], path=path)
+            for edit, state in zip(self.edits_, states[1:], strict=True):
                 again = replace(edit, refit=edit.refit and self.can_refit, fixed=None, broken=None, held_out=0)
-                fitted = again.settled(fitted, twin.head_fitter)
+                fitted = again.settled(
+                    replace(state, head=fitted.head, path=path, edits=fitted.edits), twin.head_fitter
+                )
         twin.bottleneck_ = fitted
         return twin
 

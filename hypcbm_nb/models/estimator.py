@@ -6,9 +6,11 @@
 __all__ = ['fitted_part', 'ConceptModel']
 
 # %% ../../nbs/api/models/estimator.ipynb #b48f2014
+import copy
 import inspect
 import math
 import re
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
@@ -65,6 +67,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Backbone | ScalingLaw):
         return value.name if isinstance(value, Backbone) else [value.slope, value.intercept]
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
+
+# %% ../../nbs/api/models/estimator.ipynb #10eefdad
+_WATCHERS: weakref.WeakKeyDictionary[Any, list[weakref.ref[Any]]] = weakref.WeakKeyDictionary()
 
 # %% ../../nbs/api/models/estimator.ipynb #7ceabc05
 @dataclass(eq=False, repr=False)
@@ -164,8 +169,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         )
         examples = Examples(features, targets, classes.tolist(), bank, int(seed), held_out, images, weights)
         fitted = self._fit(backbone, examples)
-        self.bottleneck_ = replace(fitted, classes=classes, note=explanation.method_note(self.tag, backbone))
         self.training_: Examples | None = examples
+        self.bottleneck_ = replace(fitted, classes=classes, note=explanation.method_note(self.tag, backbone))
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -182,7 +187,18 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     @bottleneck_.setter
     def bottleneck_(self, value: Bottleneck) -> None:
-        self._bottleneck = value
+        self._become(value)
+
+    def _become(self, value: Bottleneck, undone: tuple[Bottleneck, ...] = ()) -> None:
+        self._bottleneck, self._undone = value, undone
+        for reference in list(_WATCHERS.get(self, ())):
+            if callback := reference():
+                callback()
+
+    def watch(self, callback: Callable[[], object]) -> None:
+        """Call `callback` after each fit, edit, undo and redo, for as long as something else holds it."""
+        reference = weakref.WeakMethod(callback) if inspect.ismethod(callback) else weakref.ref(callback)
+        _WATCHERS[self] = [*(earlier for earlier in _WATCHERS.get(self, ()) if earlier()), reference]
 
     backbone_ = property(lambda self: self.bottleneck_.scorer.backbone)
     edits_ = property(lambda self: list(self.bottleneck_.edits))
@@ -340,8 +356,34 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         if not self.edits_:
             raise ValueError("There is no edit to undo.")
         edit: Edit = self.edits_[-1]
-        self.bottleneck_ = edit.reverted(self.bottleneck_)
+        self._become(edit.reverted(self.bottleneck_), (*self._undone, self.bottleneck_))
         return edit
+
+    @property
+    def can_redo(self) -> bool:
+        """Whether the last change was an `undo`, or a `redo` with more to come."""
+        return bool(getattr(self, "_undone", ()))
+
+    def redo(self) -> Edit:
+        """Make the edit that was undone last again, and return it."""
+        if not self.can_redo:
+            raise ValueError("There is no edit to redo. A new edit or a new fit ends what can be redone.")
+        self._become(self._undone[-1], self._undone[:-1])
+        edit: Edit = self.edits_[-1]
+        return edit
+
+    def replay(self, edits: Iterable[Edit], *, held_out: Any = None) -> list[Edit]:
+        """Make the edits of another model or an earlier fit here, by name. If one fails, none is made."""
+        twin, made = copy.copy(self), []
+        for edit in edits:
+            try:
+                made.append(edit.repeat(twin, held_out))
+            except ValueError as error:
+                raise ValueError(
+                    f"Edit {len(made) + 1}, {edit.action} {edit.concept!r}, does not fit: {error}"
+                ) from error
+        self.bottleneck_ = twin.bottleneck_
+        return made
 
     def save(self, path: PathLike) -> Path:
         """Write the model, with its bank, tree and edits. An earlier file is replaced only by a whole one."""

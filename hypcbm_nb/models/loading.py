@@ -30,5 +30,5 @@ def load(path: PathLike, *, backbone: Backbone | None = None, device: Device = N
     if kind is None or not saved["parameters"].keys() <= kind().get_params().keys():
         raise ValueError(f"'{path}' holds a kind of {saved['method']!r} that this release lacks. Upgrade hypcbm-nb.")
     model = kind(fitted.bank, fitted.scorer.backbone, device=device, **saved["parameters"])
-    model.bottleneck_, model.training_ = fitted, None
+    model.training_, model.bottleneck_ = None, fitted
     return model

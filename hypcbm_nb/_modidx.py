@@ -307,6 +307,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                             'hypcbm_nb/bottleneck/examples.py'),
                                                'hypcbm_nb.bottleneck.examples.encoded': ( 'api/bottleneck/examples.html#encoded',
                                                                                           'hypcbm_nb/bottleneck/examples.py'),
+                                               'hypcbm_nb.bottleneck.examples.fingerprints': ( 'api/bottleneck/examples.html#fingerprints',
+                                                                                               'hypcbm_nb/bottleneck/examples.py'),
                                                'hypcbm_nb.bottleneck.examples.is_single': ( 'api/bottleneck/examples.html#is_single',
                                                                                             'hypcbm_nb/bottleneck/examples.py'),
                                                'hypcbm_nb.bottleneck.examples.labelled': ( 'api/bottleneck/examples.html#labelled',

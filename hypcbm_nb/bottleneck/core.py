@@ -48,6 +48,7 @@ class Bottleneck(Part):
     `concepts` and `classes` name the head's columns and rows. `path` holds the unedited heads by budget, and `edits`
     the log. With `closure`, a concept is as active as its most active descendant. With `exact_ties`, classes with
     equal weights get equal logits to the last bit. `note` is what a reader of its explanations must know.
+    `trained_on` holds the `fingerprints` of the training images, if they had any.
     """
 
     tag = "bottleneck"
@@ -67,6 +68,7 @@ class Bottleneck(Part):
     closure: bool = False
     exact_ties: bool = False
     pairs_held_out: bool = False
+    trained_on: Tensor | None = None
 
     @cached_property
     def place(self) -> dict[str, int]:

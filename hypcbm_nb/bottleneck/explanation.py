@@ -111,7 +111,7 @@ class ClassExplanation(Report):
         return f"{self.label}: {len(self.contributions)} concepts, bias {self.bias:.2f}"
 
     def _table(self) -> pd.DataFrame:
-        return self.contributions.head(20)
+        return _largest(self.contributions, 20)
 
 # %% ../../nbs/api/bottleneck/explanation.ipynb #ff69ca6a
 def _contributions(concepts: list[str], scores: Tensor, weights: Tensor) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from torch import Tensor
 
 from .core import Bottleneck
-from .examples import Examples
+from .examples import Examples, fingerprints
 from .scale import ConceptScale
 from .scorers import Scorer
 from ..common.devices import to_numpy
@@ -37,6 +37,7 @@ def assemble(examples: Examples, scorer: Scorer, head: Head | None = None, **par
         "bank": bank,
         "concepts": concepts,
         "pairs_held_out": bool(examples.held_out),
+        "trained_on": fingerprints(examples.images),
     }
     draft = Bottleneck(scorer, classes=classes, n_features=examples.features.shape[1], **defaults | parts)
     return replace(draft, scale=examples.scale(draft))

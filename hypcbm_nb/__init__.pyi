@@ -15,7 +15,7 @@ from .concepts.bank import ConceptBank as ConceptBank
 from .concepts.files import load_concepts as load_concepts
 from .concepts.filters import filter_concepts as filter_concepts
 from .concepts.generate import concept_prompt as concept_prompt
-from .concepts.generate import concepts_from_reply as concepts_from_reply
+from .concepts.replies import concepts_from_reply as concepts_from_reply
 from .concepts.generate import generate_concepts as generate_concepts
 from .concepts.language_models import ChatEndpoint as ChatEndpoint
 from .concepts.language_models import LocalLanguageModel as LocalLanguageModel

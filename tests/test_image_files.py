@@ -4,6 +4,8 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
+import torch
 import toys
 from PIL import Image
 
@@ -96,3 +98,68 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
     (tmp_path / "huge.png").write_bytes(content)
     with pytest.raises(ValueError, match="limit of 170,000,000"):
         hc.load_images(tmp_path)
+
+
+RAMP = np.linspace(0, 255, 48).round().reshape(6, 8)
+COLOURS = np.dstack([RAMP, RAMP[::-1], RAMP[:, ::-1]])
+
+
+def assert_shows(source, expected):
+    (image,) = hc.load_images(source)
+    assert np.abs(np.asarray(image, int) - np.atleast_3d(expected)).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("white", "kind"),
+    [(255, "u2"), (1023, "u2"), (4095, "u2"), (16383, "u2"), (255, "i4"), (65535, "i4"), (4095, "i2")]
+    + [(white, "f4") for white in (1, 1.0000001, 254.9, 255, 4095)]
+    + [(1, "f8"), (1, "f2")],
+)
+def test_any_depth_gives_the_same_picture(tmp_path, white, kind):
+    for expected, layout in ((RAMP, "minisblack"), (COLOURS, "rgb")):
+        pixels = (expected * (white / 255)).astype(kind)
+        tifffile.imwrite(tmp_path / "a.tif", pixels, photometric=layout)
+        assert_shows([pixels], expected)
+        assert_shows(tmp_path / "a.tif", expected)
+
+
+def test_twelve_bits_in_a_sixteen_bit_png(tmp_path):
+    Image.fromarray((RAMP * 4095 / 255).astype("u2")).save(tmp_path / "grey.png")
+    assert_shows(tmp_path / "grey.png", RAMP)
+    # Pillow cannot write 16-bit colour.
+    rows = b"".join(b"\0" + row.tobytes() for row in (COLOURS * 4095 / 255).astype(">u2"))
+    chunks = [b"IHDR" + struct.pack(">IIBBBBB", 8, 6, 16, 2, 0, 0, 0), b"IDAT" + zlib.compress(rows), b"IEND"]
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    assert_shows(b"\x89PNG\r\n\x1a\n" + b"".join(framed), COLOURS)
+
+
+def test_a_measurement_in_a_float_tiff_is_stretched_but_a_normalised_array_is_refused(tmp_path):
+    Image.fromarray(pixels := (RAMP / 60 - 2).astype("f4")).save(tmp_path / "a.tif")
+    assert_shows(tmp_path / "a.tif", RAMP)
+    for bad in (pixels, pixels + 2, pixels * np.nan):
+        with pytest.raises(ValueError, match="without normalisation"):
+            hc.load_images([bad])
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_a_white_drawing_on_transparency_is_seen(tmp_path, mode):
+    drawing = Image.new("RGBA", UPRIGHT.size, "white")
+    drawing.putalpha(UPRIGHT.convert("L"))
+    (drawing.quantize() if mode == "P" else drawing.convert(mode)).save(tmp_path / "a.png")
+    assert_shows(tmp_path / "a.png", np.asarray(UPRIGHT))
+
+
+def test_channels_first():
+    planes = COLOURS.transpose(2, 0, 1)
+    assert_shows(planes.astype("u1"), COLOURS)
+    assert_shows(torch.tensor(planes / 255, dtype=torch.bfloat16), COLOURS)
+    for width in (1, 3, 4):
+        assert_shows(torch.tensor(planes[..., :width] / 255), COLOURS[:, :width])
+    assert len(hc.load_images(planes, ["a", "b", "c"])) == len(hc.load_images(list(planes))) == 3
+
+
+def test_an_array_with_too_many_pixels_is_refused_from_its_shape():
+    # These take no memory, and converting them would take terabytes.
+    for huge in (np.broadcast_to(0.5, (10**6, 10**6)), torch.zeros(1, dtype=torch.bfloat16).expand(3, 10**6, 10**6)):
+        with pytest.raises(ValueError, match="limit of 170,000,000"):
+            hc.load_images(huge)

@@ -1,3 +1,4 @@
+import email.utils
 import http.server
 import json
 import threading
@@ -13,20 +14,23 @@ CHATTY = "Sure! Here are some:\n\n1. **Long tail**: helps with balance\n2. soft 
 
 @pytest.fixture
 def server():
-    """A chat server on loopback. `answer(prompt)` returns a reply, or an HTTP status."""
+    """A chat server on loopback. `answer(prompt)` returns a reply, an HTTP status, or a status and a body."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
             self.server.requests.append((self.path, self.headers["Authorization"], prompt))
             answer = self.server.answer(prompt)
-            self.send_response(answer if isinstance(answer, int) else 200)
-            self.send_header("Retry-After", "0")
+            self.server.agent = self.headers["User-Agent"]
+            completion = {"choices": [{"message": {"content": answer}}]}
+            status, body = answer if isinstance(answer, tuple) else (200, completion)
+            self.send_response(answer if isinstance(answer, int) else status)
+            self.send_header("Retry-After", self.server.retry_after)
             self.end_headers()
-            self.wfile.write(json.dumps({"choices": [{"message": {"content": answer}}]}).encode())
+            self.wfile.write(json.dumps(body).encode())
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.requests, running.answer = [], lambda prompt: CHATTY
+        running.requests, running.answer, running.retry_after = [], lambda prompt: CHATTY, "0"
         running.llm = hc.ChatEndpoint(f"http://127.0.0.1:{running.server_port}/v1", "toy", retries=1)
         threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
         yield running
@@ -62,6 +66,65 @@ def test_a_refused_key_is_named(server):
     server.answer = lambda prompt: 401
     with pytest.raises(ValueError, match="HYPCBM_API_KEY"):
         hc.generate_concepts(["cat"], server.llm)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "- maybe horns\n</think>\n- fur",
+        "<Thinking>\n- maybe horns\n</Thinking>- fur",
+        "[THINK]- maybe horns[/THINK]- fur",
+        "<|channel|>analysis<|message|>\n- maybe horns<|end|><|channel|>final<|message|>- fur<|return|>",
+        [
+            {"type": "thinking", "thinking": [{"type": "text", "text": "- maybe horns"}]},
+            {"type": "text", "text": "- fur"},
+        ],
+    ],
+)
+def test_reasoning_is_neither_a_concept_nor_cached(server, empty_cache, content):
+    server.answer = lambda prompt: content
+    assert hc.generate_concepts(["cat"], server.llm).names == hc.concepts_from_reply(content).names == ["fur"]
+    assert {file.read_text().strip() for file in (empty_cache / "replies").iterdir()} == {"- fur"}
+
+
+def test_a_reply_that_the_release_cached_as_a_printed_list_is_asked_for_again(server, empty_cache):
+    expected = hc.generate_concepts(["cat"], server.llm)
+    for file in (empty_cache / "replies").iterdir():
+        file.write_text(str([{"type": "text", "text": "fur"}]))
+    assert hc.generate_concepts(["cat"], server.llm) == expected
+
+
+@pytest.mark.parametrize("ending", ["?api-version=1", "/?api-version=1", "/chat/completions?api-version=1"])
+def test_a_query_string_stays_at_the_end(server, ending):
+    server.llm.url += ending
+    assert server.llm("Hello") == CHATTY
+    assert server.requests[0][0] == "/v1/chat/completions?api-version=1" and server.agent == "hypcbm-nb"
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "kind", "tries"),
+    [
+        (404, {"message": "Pull the model first, sk-secret"}, ValueError, 1),
+        (400, "Pull the model first", ValueError, 1),
+        (429, {"message": "Pull the model first", "code": "insufficient_quota"}, ValueError, 1),
+        (503, {"message": "Pull the model first"}, ConnectionError, 2),
+        (200, {"message": "Pull the model first"}, ConnectionError, 1),
+    ],
+)
+def test_the_servers_explanation_is_passed_on_without_the_key(server, monkeypatch, status, error, kind, tries):
+    monkeypatch.setenv("HYPCBM_API_KEY", "sk-secret")
+    server.answer = lambda prompt: (status, {"error": error})
+    with pytest.raises(kind, match="Pull the model first") as raised:
+        server.llm("Hello")
+    assert len(server.requests) == tries and "sk-secret" not in str(raised.value)
+
+
+def test_retry_after_is_obeyed_as_a_date_or_a_number(server, monkeypatch):
+    monkeypatch.setattr(time, "sleep", (pauses := []).append)
+    for server.retry_after in (email.utils.formatdate(time.time() + 100, usegmt=True), "7.5", "86400", "soon"):
+        server.answer = lambda prompt: 429 if len(server.requests) % 2 else CHATTY
+        assert server.llm("Hello") == CHATTY
+    assert 40 < pauses[0] <= 100 and pauses[1:] == [7, 120]
 
 
 def test_parts_and_the_count_of_distinct_ones(server):

@@ -9,38 +9,43 @@ __all__ = ['concepts_from_attributes']
 import numpy as np
 import pandas as pd
 
-from ..common.errors import warn
 from ..common.files import PathLike
 from ..common.names import readable
 from ..common.tables import read_table
 from .bank import Concept, ConceptBank
 
-# %% ../../nbs/api/concepts/attributes.ipynb #2ac4560d
-def _shares(table: pd.DataFrame, path: PathLike) -> pd.DataFrame:
+# %% ../../nbs/api/concepts/attributes.ipynb #ed302b8d
+def _shares(table: pd.DataFrame, name: str) -> pd.DataFrame:
     numbers = table.map(lambda cell: cell.rstrip("% ").replace(",", ".")).apply(pd.to_numeric, errors="coerce")
     for row, column in np.argwhere(~((numbers >= 0) & (numbers <= 100)).to_numpy())[:1]:
         raise ValueError(
-            f"Line {table.index[row]} of '{path}' has {table.iat[row, column]!r} under {table.columns[column]!r}. "
+            f"Line {table.index[row]} of {name} has {table.iat[row, column]!r} under {table.columns[column]!r}. "
             "Give a number from 0 to 100."
         )
     return numbers / (100 if numbers.to_numpy().max() > 1 or table.map(lambda cell: "%" in cell).any(axis=None) else 1)
 
-# %% ../../nbs/api/concepts/attributes.ipynb #ed302b8d
-def concepts_from_attributes(path: PathLike, p: int = 5, q: int = 6, threshold: float = 0.02) -> ConceptBank:
+# %% ../../nbs/api/concepts/attributes.ipynb #c218c794
+def concepts_from_attributes(
+    path: PathLike | pd.DataFrame,
+    p: int = 5,
+    q: int = 6,
+    threshold: float = 0.02,
+    *,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+) -> ConceptBank:
     """A bank of parts and descriptions. `threshold` is a share of a class's images."""
     if not (p >= 1 and q >= 1 and 0 < threshold <= 1):
         raise ValueError(f"p and q must be 1 or more and threshold a share up to 1, not {p}, {q} and {threshold}.")
-    table = read_table(path, "attribute table", {"class": ["class", "label", "species", "category"]}, ["class"])
-    # Its sums would also make shares look like percentages.
-    if len(table) and table["class"].iloc[-1].lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
-        warn(f"Left out the last line of '{path}', {table['class'].iloc[-1]!r}. If it is a class, move it up.")
-        table = table.iloc[:-1]
+    columns = {"class": ["class", "label", "species", "category"]}
+    table = read_table(path, "attribute table", columns, ["class"], encoding=encoding, sheet=sheet)
+    name = table.attrs["name"]
     attributes = [column for column in table.columns if "::" in column]
     if not attributes or table.empty:
-        raise ValueError(f"'{path}' needs a row per class, and columns headed part::description.")
+        raise ValueError(f"{name} needs a row per class, and columns headed part::description.")
     for line, label in table["class"][table["class"].duplicated() | (table["class"] == "")].items():
-        raise ValueError(f"Line {line} of '{path}' has the class {label!r}, which is empty or repeated. Mend that row.")
-    shares = _shares(table[attributes], path).to_numpy()
+        raise ValueError(f"Line {line} of {name} has the class {label!r}, which is empty or repeated. Mend that row.")
+    shares = _shares(table[attributes], name).to_numpy()
     parts = np.array([readable(column.split("::")[0]).lower().removeprefix("has ") for column in attributes])
     concepts = []
     for label, row, gap in zip(table["class"], shares, np.abs(shares - shares.mean(0)), strict=True):

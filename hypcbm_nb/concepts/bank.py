@@ -8,7 +8,7 @@ __all__ = ['BANK_FORMAT', 'BANK_VERSION', 'Concept', 'concept_key', 'several', '
 # %% ../../nbs/api/concepts/bank.ipynb #15b6b099
 import graphlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,6 @@ from ..common.files import PathLike, write_atomically
 from ..common.limits import MAX_CONCEPTS, MAX_PHRASE_LENGTH, check_limit
 from ..common.names import match_names, tidy
 from ..common.tables import write_table
-
-# %% ../../nbs/api/concepts/bank.ipynb #0cca1f9c
-BANK_FORMAT, BANK_VERSION = "hypcbm-bank", 1
 
 # %% ../../nbs/api/concepts/bank.ipynb #888de8c5
 @dataclass(frozen=True)
@@ -67,32 +64,47 @@ def check_acyclic(edges: Iterable[tuple[str, str]]) -> None:
         cycle = " → ".join(error.args[1])
         raise ValueError(f"The hierarchy has a cycle: {cycle}. Remove one of these links.") from None
 
+# %% ../../nbs/api/concepts/bank.ipynb #6fd657c0
+def _checked(name: str) -> str:
+    if isinstance(name, str) and len(name) > MAX_PHRASE_LENGTH:
+        check_limit(f"The length of the concept {name[:30]!r}…", len(name), MAX_PHRASE_LENGTH, "Shorten it.")
+    if not (isinstance(name, str) and (phrase := tidy(name))):
+        raise ValueError(f"A concept must be some text, not {name!r}.")
+    return phrase
+
+
+def _joined(concepts: Iterable[Concept | str]) -> dict[str, Concept]:
+    spelling, listed = dict[str, str](), list[tuple[str, Concept]]()
+    for concept in concepts:
+        name = _checked(concept.name if isinstance(concept, Concept) else concept)
+        spelling.setdefault(key := name.casefold(), name)
+        check_limit("The number of concepts", len(spelling), MAX_CONCEPTS, "Filter the bank.")
+        if isinstance(concept, Concept):
+            listed.append((key, concept))
+    links: dict[str, tuple[list[str], list[str], list[str]]] = {key: ([], [], []) for key in spelling}
+    for key, concept in listed:
+        classes, parents, kinds = links[key]
+        classes += map(tidy, concept.classes)
+        parents += (spelling.setdefault(name.casefold(), name) for name in map(_checked, concept.parents))
+        kinds += [concept.kind] if concept.kind else []
+    return {
+        key: Concept(spelling[key], tuple(dict.fromkeys(classes)), tuple(dict.fromkeys(parents)), "".join(kinds[:1]))
+        for key, (classes, parents, kinds) in links.items()
+    }
+
 # %% ../../nbs/api/concepts/bank.ipynb #2d3511a2
+BANK_FORMAT, BANK_VERSION = "hypcbm-bank", 1
+
+
 class ConceptBank:
     """Concepts in a fixed order. `source` says who or what wrote them."""
 
     def __init__(self, concepts: Iterable[Concept | str], source: str = "") -> None:
-        listed = [item if isinstance(item, Concept) else Concept(item) for item in concepts]
-        spelling: dict[str, str] = {}
-        for name in [concept.name for concept in listed] + [parent for concept in listed for parent in concept.parents]:
-            if not isinstance(name, str) or not tidy(name):
-                raise ValueError(f"A concept must be some text, not {name!r}.")
-            check_limit(f"The length of the concept {name[:30]!r}…", len(name), MAX_PHRASE_LENGTH, "Shorten it.")
-            spelling.setdefault(concept_key(name), tidy(name))
-        self._concepts: dict[str, Concept] = {}
-        for concept in listed:
-            key = concept_key(concept.name)
-            old = self._concepts.get(key, Concept(spelling[key]))
-            parents = old.parents + tuple(spelling[concept_key(parent)] for parent in concept.parents)
-            classes = old.classes + tuple(map(tidy, concept.classes))
-            self._concepts[key] = Concept(
-                old.name, tuple(dict.fromkeys(classes)), tuple(dict.fromkeys(parents)), old.kind or concept.kind
-            )
+        self._concepts = _joined(concepts)
         if not self._concepts:
             raise ValueError(
                 "The concept bank is empty. Give at least one concept, or pass concepts=None to generate some."
             )
-        check_limit("The number of concepts", len(self._concepts), MAX_CONCEPTS, "Filter the bank.")
         check_acyclic(self.edges)
         self.source = source
 
@@ -149,7 +161,11 @@ class ConceptBank:
 
     def rename(self, old: str, new: str) -> "ConceptBank":
         """With a concept renamed. If `new` is there already, the two become one."""
-        swap, renamed = {self[old].name: self[new].name if new in self and self[new] != self[old] else new}, []
+        return self.respelled({self[old].name: self[new].name if new in self and self[new] != self[old] else new})
+
+    def respelled(self, swap: Mapping[str, str]) -> "ConceptBank":
+        """With many concepts renamed at once. The keys of `swap` are spelled as in `names`."""
+        renamed = []
         for concept in self:
             name = swap.get(concept.name, concept.name)
             parents = (swap.get(parent, parent) for parent in concept.parents)

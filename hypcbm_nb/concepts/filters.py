@@ -52,9 +52,11 @@ def filter_concepts(
             similarity = vectors[kept] @ vectors[row]
             if kept and similarity.max() > concept_similarity:
                 dropped[row] = ("like another concept", names[kept[similarity.argmax()]], float(similarity.max()))
-                bank = bank.rename(names[row], dropped[row][1])
             else:
                 kept.append(row)
+    bank = bank.respelled(
+        {names[row]: like for row, (why, like, _) in dropped.items() if why == "like another concept"}
+    )
     rows = [(names[row], *dropped[row]) for row in sorted(dropped)]
     return bank, pd.DataFrame(rows, columns=["concept", "reason", "similar_to", "similarity"])
 

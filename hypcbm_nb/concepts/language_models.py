@@ -7,23 +7,43 @@ __all__ = ['ChatEndpoint', 'LocalLanguageModel']
 
 # %% ../../nbs/api/concepts/language_models.ipynb #bf6e5151
 import os
+import re
+import urllib.parse
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import requests
-from urllib3.util import Retry
+import urllib3
 
 from ..common.devices import Device, pick_device
-from ..common.errors import first_line
 from ..common.hub import from_pretrained
+from .replies import answer_text
 
-# %% ../../nbs/api/concepts/language_models.ipynb #0199fbe6
-_RETRY = Retry(
-    allowed_methods=None, status_forcelist=[408, 429, *range(500, 600)], backoff_factor=1, retry_after_max=120
-)
+# %% ../../nbs/api/concepts/language_models.ipynb #3e6dc669
+class _RefusedError(Exception):
+    """The server's last word: its status, and the body of its answer."""
 
-# %% ../../nbs/api/concepts/language_models.ipynb #75b969f1
+
+class _Retry(urllib3.Retry):
+    def increment(self, method: Any = None, url: Any = None, response: Any = None, *more: Any, **named: Any) -> Any:
+        if response is not None:
+            body = response.read(100_000, decode_content=True).decode(errors="replace")
+            if not self.total or "insufficient_quota" in body:
+                raise _RefusedError(response.status, body)
+        return super().increment(method, url, response, *more, **named)
+
+    def parse_retry_after(self, retry_after: str) -> float:
+        try:
+            return super().parse_retry_after(re.sub(r"^(\d+)\.\d+$", r"\1", retry_after))
+        except urllib3.exceptions.InvalidHeader:
+            return 0
+
+
+_PASSING = [408, 429, *range(500, 600)]
+_RETRY = _Retry(allowed_methods=None, status_forcelist=_PASSING, backoff_factor=1, retry_after_max=120)
+
+# %% ../../nbs/api/concepts/language_models.ipynb #0c7a5aa6
 @dataclass
 class ChatEndpoint:
     """An OpenAI-compatible server, such as `http://localhost:11434/v1` for Ollama.
@@ -45,27 +65,54 @@ class ChatEndpoint:
     def name(self) -> str:
         return f"{self.model} at {self.url}"
 
+    @property
+    def _key(self) -> str:
+        return os.environ.get(self.key_variable, "").strip()
+
     def _authorised(self, request: Any) -> Any:
-        if key := os.environ.get(self.key_variable, "").strip():
-            request.headers["Authorization"] = f"Bearer {key}"
+        request.headers.update({"Authorization": f"Bearer {self._key}"} if self._key else {})
         return request
 
-    def __call__(self, prompt: str) -> str:
-        body: Any = {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
-        address = self.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        retry = _RETRY.new(total=self.retries)
-        try:
-            with requests.Session() as session:
-                session.mount(address.split(":")[0] + "://", requests.adapters.HTTPAdapter(max_retries=retry))
-                response = session.post(address, json=body, auth=self._authorised, timeout=self.timeout)
-            if response.ok:
-                return str(response.json()["choices"][0]["message"]["content"] or "")
-        except (requests.RequestException, LookupError, TypeError) as error:
-            raise ConnectionError(f"No reply from {self.name} ({first_line(error)}).") from None
-        remedy = f"the key in {self.key_variable}" if response.status_code in (401, 403) else "the url and the model"
-        raise ValueError(f"{self.name} answered HTTP {response.status_code} {response.reason}. Check {remedy}.")
+    def _discreet(self, message: str) -> str:
+        for secret in filter(None, (self._key, urllib.parse.urlsplit(self.url).query)):
+            message = message.replace(secret, "…")
+        return " ".join(message.split())
 
-# %% ../../nbs/api/concepts/language_models.ipynb #b21d64fb
+    def _post(self, prompt: str) -> requests.Response:
+        url = urllib.parse.urlsplit(self.url)
+        path = url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        body: Any = {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
+        with requests.Session() as session:
+            session.headers["User-Agent"] = "hypcbm-nb"
+            session.mount(f"{url.scheme}://", requests.adapters.HTTPAdapter(max_retries=_RETRY.new(total=self.retries)))
+            return session.post(
+                url._replace(path=path).geturl(), json=body, auth=self._authorised, timeout=self.timeout
+            )
+
+    def _refusal(self, status: int, body: str) -> Exception:
+        message = re.search(r'"message"\s*:\s*("(?:[^"\\]|\\.)*")', body)
+        said = self._discreet(message[1] if message else body)[:300]
+        answer, name = f"HTTP {status}" + f": {said}" * bool(said), self._discreet(self.name)
+        if "insufficient_quota" in body:
+            return ValueError(f"{name} answered {answer}. The account has no credit left (insufficient_quota).")
+        if status in _PASSING or status < 400:
+            return ConnectionError(f"No reply from {name}, which answered {answer}.")
+        remedy = f"the key in {self.key_variable}" if status in (401, 403) else "the url and the model"
+        return ValueError(f"{name} answered {answer}. Check {remedy}.")
+
+    def __call__(self, prompt: str) -> str:
+        try:
+            response = self._post(prompt)
+        except _RefusedError as error:
+            raise self._refusal(*error.args) from None
+        except requests.RequestException as error:
+            raise ConnectionError(self._discreet(f"No reply from {self.name} ({error}).")) from None
+        try:
+            return answer_text(response.json()["choices"][0]["message"]["content"])
+        except (ValueError, LookupError, TypeError):
+            raise self._refusal(response.status_code, response.text) from None
+
+# %% ../../nbs/api/concepts/language_models.ipynb #6eb53d77
 @dataclass
 class LocalLanguageModel:
     """An instruction-tuned transformers model, by hub id or folder. It decodes greedily, so replies repeat."""
@@ -84,4 +131,10 @@ class LocalLanguageModel:
         chat = [{"role": "user", "content": prompt}]
         tokens = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt", return_dict=True)
         output = network.generate(**tokens.to(network.device), max_new_tokens=self.max_new_tokens, do_sample=False)
-        return str(tokenizer.decode(output[0, tokens["input_ids"].shape[1] :], skip_special_tokens=True))
+        start = tokens["input_ids"].shape[1]
+        # The chat template may have opened the reasoning, and its tags may be special tokens.
+        opened = "<think>" * tokenizer.decode(output[0, :start]).rstrip().endswith("<think>")
+        reply = answer_text(opened + tokenizer.decode(output[0, start:]))
+        for token in tokenizer.all_special_tokens:
+            reply = reply.replace(token, "")
+        return reply

@@ -6,32 +6,33 @@
 __all__ = ['as_labels', 'is_one_image', 'as_images', 'load_images']
 
 # %% ../../nbs/api/data/load.ipynb #a61e451b
+import inspect
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from PIL import Image
 
 from ..common.errors import listing, warn
-from ..common.files import PathLike
-from ..common.tables import TABLE_SUFFIXES
-from .dataset import ImageSet, verified
-from .folders import entries, read_folder
+from ..common.files import PathLike, expanded
+from ..common.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
+from .annotations import read_annotations
+from .dataset import ImageSet, Skipped, verified, without_unlabelled
+from .folders import read_folder
 from .images import ImageRef
 from .named import NAMED_SETS, read_named
-from .parquet import label_column, read_parquet
+from .parquet import is_image_shard, read_parquet
+from .paths import entries
 from .sheets import read_sheet
 
-# %% ../../nbs/api/data/load.ipynb #ffd5e0b1
+# %% ../../nbs/api/data/load.ipynb #005f1617
 def as_labels(labels: Any) -> np.ndarray:
     """Labels as a flat array, with none missing."""
-    labels = labels.cpu() if isinstance(labels, torch.Tensor) else labels
+    labels = labels.cpu() if hasattr(labels, "cpu") else labels
     values = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
     if len(missing := np.flatnonzero(pd.isna(values))):
         raise ValueError(
@@ -39,94 +40,81 @@ def as_labels(labels: Any) -> np.ndarray:
         )
     return np.array(values.tolist()) if values.dtype == object else values
 
-# %% ../../nbs/api/data/load.ipynb #6d0c9c19
+# %% ../../nbs/api/data/load.ipynb #c0a0884a
+def _from_folder(path: Path, label: str | None, options: Mapping[str, Any]) -> ImageSet:
+    inside = [file for entry in entries(path) for file in (entries(entry) if entry.is_dir() else [entry])]
+    verdicts = {file: is_image_shard(file) for file in inside if file.suffix.lower() == ".parquet"}
+    if not any(verdicts.values()) and (len(data := read_folder(path, label=label, **options)) or not verdicts):
+        return data
+    # A damaged file may be a shard, and is read for the sake of its error.
+    shards = [file for file, verdict in verdicts.items() if verdict is not False] or list(verdicts)
+    data = read_parquet(shards, label)
+    data.skipped += [Skipped(str(file), "it holds no images") for file in verdicts if file not in shards]
+    return data
+
+# %% ../../nbs/api/data/load.ipynb #1a38dbe8
+_SHEET_OPTIONS = set(inspect.signature(read_sheet).parameters) - {"source"}
+
+
 def _from_path(source: PathLike, root: Path | None, label: str | None, **options: Any) -> ImageSet:
-    path = Path(source).expanduser()
+    path, suffix = expanded(source), Path(source).suffix.lower()
     if not (str(source) and path.exists()):
-        named = read_named(source, root, **options) if isinstance(source, str) else None
+        own = {name: value for name, value in options.items() if name not in ("encoding", "sheet")}
+        named = read_named(source, root, **own) if isinstance(source, str) else None
         if named is None:
             raise FileNotFoundError(
                 f"'{source}' does not exist. Give a folder with one folder per class, a label sheet, a Parquet file "
                 f"or one of the names {', '.join(NAMED_SETS)}."
             )
         return named
-    if path.suffix.lower() in TABLE_SUFFIXES and path.is_file():
+    listing_paths = suffix in (*TABLE_SUFFIXES, ".jsonl", ".txt") or is_image_shard(path) is False
+    known = _SHEET_OPTIONS if listing_paths or path.is_dir() else {"encoding", "sheet"}
+    if strangers := sorted(set(options) - known):
+        raise ValueError(f"The options {listing(strangers)} do not apply to '{source}'.")
+    if path.is_dir():
+        return _from_folder(path, label, options)
+    if listing_paths:
         return read_sheet(path, root, label, **options)
-    if options:
-        raise ValueError(f"The options {listing(options)} do not apply to '{source}'.")
-    if path.is_file():
-        return read_parquet([path], label) if path.suffix.lower() == ".parquet" else ImageSet([ImageRef.of(path, "")])
-    inside = [file for entry in entries(path) for file in (entries(entry) if entry.is_dir() else [entry])]
-    shards = [file for file in inside if file.suffix.lower() == ".parquet"]
-    return read_parquet(shards, label) if shards else read_folder(path)
+    return read_parquet([path], label) if suffix == ".parquet" else ImageSet([ImageRef.of(path, "")])
 
-# %% ../../nbs/api/data/load.ipynb #668203cb
-def _item(dataset: Any, row: int, key: Any) -> Any:
-    item = dataset[row] if key is None else dataset[row][key]
-    return ImageRef.of(item, "").fetch()
-
-# %% ../../nbs/api/data/load.ipynb #d66e524c
-def _from_dataset(dataset: Any, label: str | None) -> ImageSet:
-    """A torch or Hugging Face data set."""
-    rows, first = range(len(dataset)), dataset[0]
-    key: Any = None
-    labels: Any = None
-    names = getattr(dataset, "classes", None) or getattr(getattr(dataset, "dataset", None), "classes", None)
-    if isinstance(first, dict):
-        key = next((name for name in first if name.lower() in ("image", "img", "pixel_values")), None)
-        key = key or next((name for name, value in first.items() if isinstance(value, Image.Image)), None)
-        if key is None:
-            raise ValueError(f"The data set has no image column. Its columns are {listing(first)}.")
-        if column := label_column(list(first), label):
-            columnar = hasattr(dataset, "column_names")
-            labels = list(dataset[column]) if columnar else [dataset[row][column] for row in rows]
-            names = getattr(dataset.features[column], "names", None) if columnar else names
-    elif isinstance(first, tuple | list):
-        plain = getattr(dataset, "target_transform", None) is None
-        key, labels = 0, dataset.targets if plain and hasattr(dataset, "targets") else [dataset[row][1] for row in rows]
-    if labels is not None:
-        labels = [value.item() if hasattr(value, "item") else value for value in labels]
-        if names is not None and all(isinstance(value, int) for value in labels):
-            labels = None if max(labels) < 0 else [names[value] if value >= 0 else None for value in labels]
-    refs = [ImageRef(f"image {row}", partial(_item, dataset, row, key)) for row in rows]
-    return ImageSet(refs, None if labels is None else as_labels(labels))
-
-# %% ../../nbs/api/data/load.ipynb #e2f7d135
+# %% ../../nbs/api/data/load.ipynb #3514df90
 def is_one_image(source: Any) -> bool:
     """Whether `source` is one image in memory, and not a batch of them."""
-    if isinstance(source, np.ndarray | torch.Tensor) and source.ndim == 3:
-        return source.shape[2] in (1, 3, 4) or (source.shape[0] == 3 and isinstance(source, torch.Tensor))
+    if getattr(source, "ndim", None) == 3:
+        return bool(source.shape[2] in (1, 3, 4) or source.shape[0] == 3)
     return isinstance(source, Image.Image | bytes | ImageRef)
 
-# %% ../../nbs/api/data/load.ipynb #a13182bb
+# %% ../../nbs/api/data/load.ipynb #234edf36
 def as_images(source: Any, root: PathLike | None = None, label: str | None = None, **options: Any) -> ImageSet:
     """Any source as an `ImageSet`, with every row kept and none checked."""
+    folder = None if root is None else expanded(root)
+    options = {name: value for name, value in options.items() if value is not None}
     if isinstance(source, ImageSet):
         return source
     if isinstance(source, str | os.PathLike):
-        return _from_path(source, None if root is None else Path(root).expanduser(), label, **options)
-    if is_one_image(source):
-        source = [source]
+        return _from_path(source, folder, label, **options)
+    if isinstance(source, pd.DataFrame) and source.shape[1] != 1:
+        return read_sheet(source, folder, label, **options)
     if isinstance(source, dict):
         raise ValueError(f"Give one part of this collection, such as source['train']. Its parts: {listing(source)}.")
-    if isinstance(source, pd.DataFrame):
-        if source.shape[1] != 1:
-            raise ValueError("Give the table's column of paths, and its labels separately.")
-        source = source.iloc[:, 0]
-    if isinstance(source, np.ndarray) and source.shape[1:] == (1,):
-        source = source[:, 0]
-    if hasattr(source, "column_names") or (isinstance(source, torch.utils.data.Dataset) and hasattr(source, "__len__")):
-        return _from_dataset(source, label) if len(source) else ImageSet([])
+    if isinstance(source, pd.DataFrame | np.ndarray) and source.shape[1:] == (1,):
+        source = np.asarray(source)[:, 0]
+    if is_one_image(source) or getattr(source, "ndim", None) == 2:
+        source = [source]
+    # Imported here, so that reading files does not wait for torch.
+    from hypcbm_nb.data.adapters import is_dataset, read_dataset
+
+    if is_dataset(source):
+        return read_dataset(source, label)
     if not isinstance(source, Iterable):
-        raise ValueError(
-            f"Cannot read images from {type(source).__name__}. Give a path, a list of images or a data set."
-        )
+        kind = type(source).__name__
+        raise ValueError(f"Cannot read images from {kind}. Give a path, a list of images or a data set.")
     items = list(source)
-    if items and isinstance(items[0], tuple):
-        return _from_dataset(items, label)
+    if items and isinstance(items[0], tuple | Mapping):
+        return read_dataset(items, label)
     return ImageSet([ImageRef.of(item, f"image {row}") for row, item in enumerate(items)])
 
-# %% ../../nbs/api/data/load.ipynb #8ae1bb9a
+# %% ../../nbs/api/data/load.ipynb #bb2ae8a0
 def load_images(
     source: Any,
     labels: Any = None,
@@ -135,22 +123,54 @@ def load_images(
     root: PathLike | None = None,
     label: str | None = None,
     verify: bool = True,
+    annotations: PathLike | pd.DataFrame | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    annotations_sheet: str | int | None = None,
     **options: Any,
 ) -> ImageSet:
     """Labelled images from a folder, a label sheet, Parquet, a named set, a data set, arrays, paths or PIL images.
 
-    `labels` and `groups` give one value per image. `label` names the label column, and `root` is where a named set
-    or a sheet's images lie. `verify=False` skips the pass that finds unreadable files. A sheet also takes the column
-    names `path` and `group`; CIFAR-100-C takes `corruption` and `severity`.
+    Parameters
+    ----------
+    labels, groups
+        One value per image. Images of one group never land on both sides of a split.
+    root
+        Where a named set, or the images of a sheet, lie.
+    label
+        The label column. A sheet also takes the column names `path`, `group` and `split`.
+    verify
+        Whether to read every image once, and leave out those that cannot be read.
+    annotations
+        A sheet or DataFrame that says which concepts are in each image: wide or long, matched by path.
+    encoding
+        The code page of text files that are not Unicode, such as "cp1251".
+    sheet, annotations_sheet
+        The sheet of a workbook, by title or position. `sheet` serves the annotations if they are the only workbook.
+    options
+        `splits` maps a split column's values, or folders' names, to "train", "val" and "test". CIFAR-100-C takes
+        `corruption` and `severity`.
     """
-    data = as_images(source, root, label, **options)
-    for name, values in {"labels": labels, "groups": groups}.items():
-        data = data if values is None else replace(data, **dict[str, Any]({name: as_labels(values)}))
-    data = verified(data) if verify else replace(data)
+    # As many labels as planes: the planes are grey pictures, not channels.
+    if getattr(source, "ndim", None) == 3 and labels is not None and len(labels) == len(source) > 1:
+        source = list(source)
+    data = as_images(source, root, label, encoding=encoding, sheet=sheet, **options)
+    given: dict[str, Any] = {k: as_labels(v) for k, v in {"labels": labels, "groups": groups}.items() if v is not None}
+    is_path = isinstance(source, str | os.PathLike)
+    if annotations is not None and len(data):
+        if annotations_sheet is None and not (is_path and str(source).lower().endswith(WORKBOOK_SUFFIXES)):
+            annotations_sheet = sheet
+        base = None if root is None else expanded(root)
+        given["annotations"] = read_annotations(annotations, data.names, base, encoding, annotations_sheet)
+    data = without_unlabelled(replace(data, **given))
+    data = verified(data) if verify else data
     reasons = "; ".join(f"'{name}': {reason.rstrip('.')}" for name, reason in data.skipped[:3])
     if not len(data):
-        where = f" in '{source}'" if isinstance(source, str | os.PathLike) else ""
-        raise ValueError(f"There are no readable images{where}. {reasons or 'Put pictures in one folder per class'}.")
+        where = f" in '{source}'" if is_path else ""
+        remedy = " Give the images' folder as root=." * ("No such file" in reasons)
+        raise ValueError(
+            f"There are no readable images{where}. {reasons or 'Put pictures in one folder per class'}.{remedy}"
+        )
     if data.skipped:
         warn(f"Skipped {len(data.skipped)} files or rows, listed in `skipped`. For example {reasons}.")
     return data

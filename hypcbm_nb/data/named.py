@@ -19,7 +19,7 @@ import pandas as pd
 from ..common.errors import DownloadError, check_choice, first_line, unknown
 from ..common.files import bundled, cache_folder
 from ..common.tables import read_table
-from .dataset import ImageSet
+from .dataset import ImageSet, with_gaps
 from .folders import read_folder
 from .images import ImageRef
 from .parquet import read_parquet
@@ -75,7 +75,7 @@ def _imagenet(root: Path) -> ImageSet:
     names = {wnid: info.label_name_to_description(wnid).split(",")[0] for wnid in info.label_names()}
     counts = Counter(names.values())  # Two classes are called "crane".
     names = {wnid: name if counts[name] == 1 else f"{name} ({wnid})" for wnid, name in names.items()}
-    data.labels = np.array([names.get(label, label) for label in np.asarray(data.labels).tolist()])
+    data.labels = None if data.labels is None else with_gaps(names.get(label, label) for label in data.labels.tolist())
     return data
 
 # %% ../../nbs/api/data/named.ipynb #644ea512
@@ -91,7 +91,13 @@ def _flowers(root: Path) -> ImageSet:
 
 # %% ../../nbs/api/data/named.ipynb #048ae166
 def _sun397(root: Path) -> ImageSet:
-    scenes = _torchvision("SUN397", root)
+    if not (found := [folder for folder in (root / "SUN397", root) if folder.name == "SUN397" and folder.is_dir()]):
+        raise DownloadError(
+            f"'{root}' has no folder SUN397, and its authors' address is dead. OpenDataLab has a copy to unpack there "
+            "(opendatalab.com/OpenDataLab/SUN397). Or fetch the 50 + 50 images a class that Hugging Face has as "
+            "tanganke/sun397, and give load_images the folder of its Parquet files."
+        )
+    scenes = _torchvision("SUN397", found[0].parent)
     rows = sorted(zip(scenes._image_files, scenes._labels, strict=True))
     return _joined("", {"train": ([file for file, _ in rows], [scenes.classes[label] for _, label in rows])})
 

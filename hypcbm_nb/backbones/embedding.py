@@ -21,7 +21,7 @@ from ..common.devices import Array
 from ..common.errors import UnreadableImageError
 from ..common.files import cache_folder
 from ..common.progress import progress
-from ..data.images import ImageRef, digest
+from ..data.images import ImageRef, decoded_key, digest
 
 # %% ../../nbs/api/backbones/embedding.ipynb #0c192580
 _SHARD_ROWS = 256
@@ -117,7 +117,7 @@ def _in_turn(work: Callable[[Any], Any], chunks: Iterable[Sequence[int]]) -> Ite
 # %% ../../nbs/api/backbones/embedding.ipynb #f17f1ca2
 def _file_key(ref: ImageRef) -> str:
     try:
-        return digest(content) if isinstance(content := ref.content(), bytes) else ""
+        return decoded_key(ref.content())
     except UnreadableImageError:
         return ""
 
@@ -142,7 +142,7 @@ def embed_images(encoder: Encoder, refs: Sequence[ImageRef], skip_unreadable: bo
                     continue
                 raise
             # Keyed by the bytes just decoded, in case the file changed since the look-up.
-            file_key = digest(content) if isinstance(content, bytes) else ""
+            file_key = decoded_key(content)
             decoded.append((row, digest(image), file_key, prepare(image) if prepare else image))
         return decoded
 

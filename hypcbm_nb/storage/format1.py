@@ -17,7 +17,7 @@ from ..bottleneck.core import Bottleneck, Residual
 from ..bottleneck.edits import Edit
 from ..bottleneck.explanation import method_note
 from ..bottleneck.scale import ConceptScale
-from ..concepts.files import bank_from_data
+from ..concepts.records import bank_from_data
 from ..hierarchy.tree import ConceptTree
 from ..sparse.head import Head
 from .format2 import unpack_head

@@ -14,7 +14,7 @@ from torch import Tensor
 from ..backbones.base import Backbone
 from ..bottleneck.part import Part
 from ..concepts.bank import ConceptBank
-from ..concepts.files import bank_from_data
+from ..concepts.records import bank_from_data
 from ..hierarchy.tree import ConceptTree
 from ..sparse.head import Head
 

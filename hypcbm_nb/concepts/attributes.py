@@ -37,8 +37,8 @@ def concepts_from_attributes(
     """A bank of parts and descriptions. `threshold` is a share of a class's images."""
     if not (p >= 1 and q >= 1 and 0 < threshold <= 1):
         raise ValueError(f"p and q must be 1 or more and threshold a share up to 1, not {p}, {q} and {threshold}.")
-    columns = {"class": ["class", "label", "species", "category"]}
-    table = read_table(path, "attribute table", columns, ["class"], encoding=encoding, sheet=sheet)
+    roles = {"class": ["class", "label", "species", "category"]}
+    table = read_table(path, "attribute table", roles, ["class"], encoding=encoding, sheet=sheet)
     name = table.attrs["name"]
     attributes = [column for column in table.columns if "::" in column]
     if not attributes or table.empty:

@@ -86,7 +86,7 @@ def _endings(parts: _Parts) -> list[_Parts]:
 
 def _look_up(cells: Mapping[str, list[_Parts]], files: Mapping[str, list[_Parts]], name: str) -> dict[str, str]:
     """For each cell, the one file that shares the first of its keys that any file has."""
-    index, found = defaultdict(list), {}
+    index, found = defaultdict(list), dict[str, str]()
     for file, keys in files.items():
         for key in keys:
             index[key].append(file)

@@ -67,3 +67,26 @@ def write_bert(folder):
     network.save_pretrained(folder)
     transformers.BertTokenizer(vocab={word: row for row, word in enumerate(words)}).save_pretrained(folder)
     return folder / "model.safetensors"
+
+
+def add_open_clip_tag(tag, **settings):
+    """Make "open_clip:toy-clip:TAG" known to open_clip, as a model trained with QuickGELU."""
+    import open_clip
+
+    open_clip.factory._MODEL_CONFIGS["toy-clip"] = CLIP_CONFIG
+    open_clip.pretrained._PRETRAINED.setdefault("toy-clip", {})[tag] = {"quick_gelu": True, **settings}
+
+
+def write_misread_pair(folder):
+    """A sharded ViT that takes unnormalised pixels, and a text model with max pooling: 0.1.0 misread all three."""
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    network = transformers.ViTModel(transformers.ViTConfig(**sizes, image_size=16, patch_size=8))
+    network.load_state_dict(seeded_state(network))
+    network.save_pretrained(folder / "vit", max_shard_size="8KB")
+    (folder / "vit" / "preprocessor_config.json").write_text(json.dumps({"size": 16, "do_normalize": False}))
+    text = write_bert(folder / "max")
+    (folder / "max" / "1_Pooling").mkdir()
+    (folder / "max" / "1_Pooling" / "config.json").write_text('{"embedding_dimension": 16, "pooling_mode": "max"}')
+    return [folder / "vit" / "model.safetensors.index.json", text]

@@ -2,18 +2,22 @@
 
 import json
 import os
+import pickle
+from collections import defaultdict
 
+import huggingface_hub
 import numpy as np
 import open_clip
 import pytest
 import safetensors.torch
 import torch
 import toys
+from omegaconf import OmegaConf
 from PIL import Image
-from stand_ins import CLIP_CONFIG, REFERENCE, pattern, write_checkpoint
+from stand_ins import CLIP_CONFIG, REFERENCE, add_open_clip_tag, pattern, write_checkpoint, write_open_clip
 
 import hypcbm_nb as hc
-from hypcbm_nb.backbones import hycoclip
+from hypcbm_nb.backbones import hycoclip, openclip
 
 
 @pytest.mark.parametrize("name", REFERENCE["models"])
@@ -93,3 +97,65 @@ def test_trained_weights_classify_the_sample_zero_shot(name, sample):
     images, texts = backbone.encode_images(test), backbone.encode_text([f"a photo of a {c}" for c in test.classes])
     nearest = (images @ torch.nn.functional.normalize(texts).T).argmax(1).cpu()
     assert (np.array(test.classes)[nearest] == test.labels).mean() > 0.5
+
+
+def test_a_published_checkpoint_loads_without_running_its_pickled_objects(checkpoint, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    betas = OmegaConf.create({"optimizer": {"betas": [0.9, 0.98], "name": "AdamW"}}).optimizer.betas
+    optimiser = torch.optim.AdamW([torch.zeros(1, requires_grad=True)]).state_dict()
+    optimiser["param_groups"][0]["betas"] = betas
+    extras = {"optimizer": optimiser, "counts": defaultdict(list, steps=[1]), "best": np.float64(0.5), "trap": Trap()}
+    torch.save(torch.load(checkpoint, mmap=True) | extras, file := tmp_path / "published.pth")
+    with pytest.raises(pickle.UnpicklingError, match="omegaconf"):
+        torch.load(file, weights_only=True, mmap=True)
+    points = hc.load_backbone(file, device="cpu").encode_images([pattern(*REFERENCE["image_sizes"][0])])
+    np.testing.assert_allclose(points[0, :16], REFERENCE["models"][checkpoint.stem]["image_first16"][0], atol=5e-6)
+    assert not (tmp_path / "ran").exists() and torch.serialization.get_unsafe_globals_in_checkpoint(file)
+    file.unlink()
+
+
+def test_every_quickgelu_tag_is_built_with_it(tmp_path, monkeypatch):
+    (tmp_path / "weights").touch()
+    monkeypatch.setattr(openclip, "hub_file", lambda *arguments: tmp_path / "weights")
+    monkeypatch.setattr(open_clip, "download_pretrained", lambda settings: tmp_path / "weights")
+    monkeypatch.setattr(openclip, "_create", lambda *arguments, **settings: [settings])
+    pairs = [pair for pair in open_clip.list_pretrained() if pair[0] != "toy-clip"]
+    built = {
+        pair
+        for pair in pairs
+        if openclip.OpenClipTextEncoder("open_clip:{}:{}".format(*pair))._load()["force_quick_gelu"]
+    }
+    assert built == {pair for pair in pairs if open_clip.get_pretrained_cfg(*pair).get("quick_gelu")}
+    assert ("ViT-B-32", "openai") in built and ("ViT-B-32", "laion2b_s34b_b79k") not in built
+
+
+@pytest.mark.usefixtures("empty_cache")
+@pytest.mark.parametrize("source", ["open_clip:toy-clip:hub", "hf-hub:toy/clip"])
+def test_open_clip_gets_its_tags_settings_and_stays_at_its_commit(source, train, tmp_path, monkeypatch):
+    def publish(commit, change):
+        (repository / "snapshots").mkdir(parents=True, exist_ok=True)
+        weights = write_open_clip(repository / "snapshots" / commit)
+        safetensors.torch.save_file(
+            {k: v * change for k, v in safetensors.torch.load(weights.read_bytes()).items()}, weights
+        )
+        (repository / "refs").mkdir(exist_ok=True)
+        (repository / "refs" / "main").write_text(commit)
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    repository, picture, tagged = tmp_path / "models--toy--clip", pattern(50, 71), source.startswith("open_clip")
+    add_open_clip_tag("hub", hf_hub="toy/clip/", mean=(0.1, 0.2, 0.3), interpolation="bilinear", resize_mode="squash")
+    publish("a" * 40, 1)
+    name = ("toy-clip", "hub") if tagged else (source,)
+    peer, _, transform = open_clip.create_model_and_transforms(*name, force_quick_gelu=tagged)
+    images, texts, _ = peer.eval()(transform(picture)[None], open_clip.tokenize(["a dog"]))
+    file = hc.baselines.PCBM(toys.bank(), source, budgets=(), device="cpu").fit(train).save(tmp_path / "model")
+    publish("b" * 40, 2)
+    hc.clear_cache(None)
+    backbone = hc.load(file, device="cpu").backbone_
+    assert torch.allclose(backbone.encode_images([picture]), images, atol=1e-5)
+    assert torch.allclose(backbone.encode_text(["a dog"]), texts, atol=1e-5)
+    assert not torch.allclose(hc.load_backbone(source, device="cpu").encode_images([picture]), images, atol=1e-3)

@@ -50,7 +50,7 @@ def test_the_label_free_lift_over_the_bridge_is_grounded(sample):
 
 def test_a_timm_encoder_matches_timm(sample):
     peer, image = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True, num_classes=0).eval(), sample[1][0]
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(peer) | {"crop_pct": 1.0})
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(peer))
     ours = hc.load_backbone("timm/resnet18.a1_in1k", device="cpu").image_encoder.encode([image])
     assert torch.allclose(ours, peer(transform(image)[None]), atol=1e-4)
 

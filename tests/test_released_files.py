@@ -1,7 +1,8 @@
-"""Models that release 0.1.0 saved on pretrained encoders open whole."""
+"""Models that release 0.1.0 saved on pretrained encoders open whole, and predict as they did, mistakes included."""
 
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -20,16 +21,17 @@ REAL = [pytest.param(name, marks=pytest.mark.real) for name in ("default", "timm
 @pytest.fixture(scope="module")
 def root(checkpoint):
     """The stand-in weights, laid out as when the fixtures were written."""
-    stand_ins.write_open_clip(checkpoint.parent / "clip")
+    stand_ins.add_open_clip_tag("quick", file=str(stand_ins.write_open_clip(checkpoint.parent / "clip")))
+    stand_ins.write_misread_pair(checkpoint.parent)
     stand_ins.write_bert(checkpoint.parent / "bert")
     return checkpoint.parent.resolve()
 
 
-def as_if_saved_here(file, expected, root, folder):
+def as_if_saved_here(file, expected, root, folder, old="", new=""):
     """A format 1 copy that points at this run's stand-ins, whose files' bytes depend on the libraries' versions."""
     with safetensors.safe_open(file, "pt") as stream:
         metadata, tensors = stream.metadata(), safetensors.torch.load(file.read_bytes())
-    record = metadata["record"].replace(expected["root"], root.as_posix())
+    record = metadata["record"].replace(expected["root"], root.as_posix()).replace(old, new)
     for name, written in expected["hashes"].items():
         if written in record:
             record = record.replace(written, hashlib.sha256((root / name).read_bytes()).hexdigest()[:16])
@@ -41,7 +43,7 @@ def as_if_saved_here(file, expected, root, folder):
 
 
 @pytest.mark.filterwarnings("ignore:.*non-commercial")
-@pytest.mark.parametrize("name", [*REAL, "open_clip", "hycoclip"])
+@pytest.mark.parametrize("name", [*REAL, "open_clip", "hycoclip", "misread", "no-quickgelu"])
 def test_it_opens_whole_and_again_once_saved_anew(name, root, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     expected, images = json.loads((FOLDER / f"{name}.json").read_text()), toys.oblong_images(1, seed=5)
@@ -59,3 +61,18 @@ def test_it_opens_whole_and_again_once_saved_anew(name, root, tmp_path, monkeypa
             model.undo()
         np.testing.assert_allclose(model.predict_logits(images), expected["logits"][0], atol=5e-3)
         assert not model.edits_ and "purring" not in model.concepts_
+
+
+def test_what_cannot_be_reproduced_says_to_fit_again(root, tmp_path):
+    def load(old, new):
+        expected = json.loads((FOLDER / "misread.json").read_text())
+        return hc.load(
+            as_if_saved_here(FOLDER / "misread.safetensors", expected, root, tmp_path, old, new), device="cpu"
+        )
+
+    with pytest.warns(hc.HypCBMWarning, match="int8.*Fit it again"):
+        load('"precision": "auto"', '"precision": "int8"')
+    config = shutil.copytree(root / "vit", tmp_path / "mae") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"model_type": "vit_mae", "mask_ratio": 0.75}))
+    with pytest.raises(ValueError, match=r"features were random.*Fit it again"):
+        load((root / "vit").as_posix(), config.parent.as_posix())

@@ -32,14 +32,29 @@ def _refusal(file: Path, problem: str) -> ValueError:
     )
 
 # %% ../../nbs/api/backbones/hycoclip.ipynb #81c0c908
+class _Inert:
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+# %% ../../nbs/api/backbones/hycoclip.ipynb #32a03ee0
 def _read(file: Path) -> dict[str, Tensor]:
     try:
-        content = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
+        # The loader puts items only into a real dictionary.
+        stand_ins: list[Any] = [
+            ((lambda *arguments: {}) if name == "collections.defaultdict" else _Inert, name)
+            for name in torch.serialization.get_unsafe_globals_in_checkpoint(file)
+        ]
+        with torch.serialization.safe_globals(stand_ins):
+            content = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
     # Damage surfaces as zip, pickle or runtime errors.
     except Exception as error:
         raise _refusal(file, "is truncated, is no checkpoint, or holds pickled code, which is never run") from error
-    state = content.get("model", content) if isinstance(content, dict) else None
-    state = {str(key).removeprefix("module."): value for key, value in state.items()} if isinstance(state, dict) else {}
+    weights = content.get("model", content) if isinstance(content, dict) else None
+    entries = weights.items() if isinstance(weights, dict) else ()
+    state = {str(key).removeprefix("module."): value for key, value in entries if isinstance(value, Tensor)}
     needed = {"visual_proj.weight", "textual_proj.weight", "visual.pos_embed", "pixel_mean", "pixel_std"}
     if not needed <= state.keys() or tuple(state["visual.pos_embed"].shape) not in ((1, 197, 384), (1, 197, 768)):
         raise _refusal(file, "holds another architecture")

@@ -16,13 +16,17 @@ import numpy as np
 import torch
 from PIL import Image
 
-from .encoders import ImageEncoder, Pretrained
+from .encoders import TOKENIZER_FILES, ImageEncoder, Pretrained, without_long_ends
 from ..common.errors import unknown
-from ..common.hub import download_error, hub_file
+from ..common.hub import download_error, hub_commit, hub_file, model_files
 
 # %% ../../nbs/api/backbones/openclip.ipynb #a8b6f59b
-def _locate(source: str, revision: str | None) -> tuple[Path, str, str | None]:
-    """The weights file, and the model name and tag that open_clip expects."""
+_WEIGHT_FILES = ["open_clip_model.safetensors", "open_clip_pytorch_model.bin"]
+_PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
+
+
+def _locate(source: str, revision: str | None) -> tuple[Path, str, dict[str, Any]]:
+    """The weights file, the model's name for open_clip, and the settings of its tag."""
     import open_clip
 
     if not source.startswith("open_clip:"):
@@ -30,49 +34,77 @@ def _locate(source: str, revision: str | None) -> tuple[Path, str, str | None]:
         config = hub_file(repository, ["open_clip_config.json"], revision)
         if "trust_remote_code" in config.read_text("utf-8"):
             raise ValueError(f"{source!r} asks to run its own code, which is never done. Wrap it as your own encoder.")
-        weights = hub_file(repository, ["open_clip_model.safetensors", "open_clip_pytorch_model.bin"], revision)
-        return weights, f"local-dir:{weights.parent}", None
+        return hub_file(repository, _WEIGHT_FILES, hub_commit(config)), f"local-dir:{config.parent}", {}
     architecture, _, tag = source.removeprefix("open_clip:").partition(":")
     if architecture not in open_clip.list_models():
         raise unknown("open_clip architecture", architecture, open_clip.list_models())
     if Path(tag).is_file():
-        return Path(tag), architecture, tag
+        return Path(tag), architecture, {}
     if not (settings := open_clip.get_pretrained_cfg(architecture, tag)):
         raise unknown(f"tag of {architecture}", tag, open_clip.list_pretrained_tags_by_model(architecture))
+    repository, _, file = settings.get("hf_hub", "").rpartition("/")
+    if repository:
+        names = [str(Path(file).with_suffix(".safetensors")), file] if file else _WEIGHT_FILES
+        return hub_file(repository, names, revision), architecture, settings
     try:
-        return Path(open_clip.download_pretrained(settings)), architecture, tag
+        return Path(open_clip.download_pretrained(settings)), architecture, settings
     except (OSError, RuntimeError) as error:
         raise download_error(source, error) from error
 
 # %% ../../nbs/api/backbones/openclip.ipynb #be72c0f6
 @lru_cache(maxsize=1)
-def _create(name: str, tag: str | None, fingerprint: str) -> tuple[Any, Any]:
+def _create(name: str, weights: str | None, fingerprint: str, **settings: Any) -> tuple[Any, Any]:
     import open_clip
 
-    model, _, transform = open_clip.create_model_and_transforms(name, tag, pretrained_text=False)
+    model, _, transform = open_clip.create_model_and_transforms(name, weights, pretrained_text=False, **settings)
     return model, transform
 
-# %% ../../nbs/api/backbones/openclip.ipynb #d5ab8f47
+
 class _Tower(Pretrained):
     def _locate(self, source: str, revision: str | None) -> Path:
-        weights, *self._model = _locate(source, revision)
+        weights, self._name, self._tagged = _locate(source, revision)
         return weights
 
+    def _files(self) -> list[Path]:
+        beside = ["open_clip_config.json", *TOKENIZER_FILES] if self._name.startswith("local-dir:") else []
+        return model_files(self.source.removeprefix("hf-hub:"), self.weights, beside)
 
+    def _defaults(self) -> dict[str, Any]:
+        return {key: self._tagged[key] for key in (*_PREPROCESSING, "quick_gelu") if self._tagged.get(key)}
+
+    def _built(self) -> tuple[Any, Any]:
+        given = {key: value for key, value in self.options.items() if key in _PREPROCESSING}
+        settings = {f"image_{key}": tuple(value) if isinstance(value, list) else value for key, value in given.items()}
+        weights = None if self._name.startswith("local-dir:") else str(self.weights)
+        return _create(self._name, weights, self.fingerprint, force_quick_gelu=self._quick, **settings)
+
+    @property
+    def _quick(self) -> bool:
+        return bool(self.options.get("quick_gelu"))
+
+    @property
+    def name(self) -> str:
+        """Everything that the output depends on. One weights file can be run as several architectures."""
+        architecture = "" if self._name.startswith("local-dir:") else f" {self._name}"
+        return super().name + architecture + " QuickGELU" * self._quick
+
+# %% ../../nbs/api/backbones/openclip.ipynb #d5ab8f47
 class OpenClipImageEncoder(_Tower, ImageEncoder):
     """The image tower, with open_clip's own preprocessing."""
 
     tag = "open-clip-image"
 
-    def _defaults(self) -> dict[str, Any]:
-        model, transform = _create(*self._model, self.fingerprint)
+    def __init__(self, source: str, precision: str = "auto", **options: Any) -> None:
+        super().__init__(source, precision, **options)
+        model, transform = self._built()
         *self._resizing, _, normalise = transform.transforms
-        return {"resolution": int(np.max(model.visual.image_size)), "mean": normalise.mean, "std": normalise.std}
+        self.mean, self.std, self.resolution = normalise.mean, normalise.std, int(np.max(model.visual.image_size))
 
     def _load(self) -> Any:
-        return copy.deepcopy(_create(*self._model, self.fingerprint)[0].visual)
+        return copy.deepcopy(self._built()[0].visual)
 
     def prepare(self, image: Image.Image) -> torch.Tensor:
+        image = without_long_ends(image)
         for step in self._resizing:
             image = step(image)
         return torch.from_numpy(np.array(image)).permute(2, 0, 1)
@@ -84,13 +116,17 @@ class OpenClipTextEncoder(_Tower):
     tag = "open-clip-text"
 
     def _load(self) -> Any:
-        return copy.deepcopy(_create(*self._model, self.fingerprint)[0])
+        return copy.deepcopy(self._built()[0])
 
     @cached_property
     def _tokenizer(self) -> Any:
         import open_clip
 
-        return open_clip.get_tokenizer(self.source if self.source.startswith("hf-hub:") else self._model[0])
+        folder = self.weights.parent
+        # A repository may name another's tokenizer instead of holding it.
+        lacking = self.source.startswith("hf-hub:") and not (folder / "tokenizer_config.json").exists()
+        elsewhere = lacking and "hf_tokenizer_name" in (folder / "open_clip_config.json").read_text("utf-8")
+        return open_clip.get_tokenizer(self.source if elsewhere else self._name)
 
     def encode(self, items: Sequence[str]) -> Any:
         return self.network.encode_text(self._tokenizer(list(items)).to(self.device))

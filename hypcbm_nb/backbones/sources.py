@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 from .base import Precomputed
 from .embedding import Encoder
-from .encoders import HubImageEncoder, SentenceEncoder
 from .hycoclip import CHECKPOINTS, CheckpointImageEncoder, CheckpointTextEncoder, identify
 from .openclip import OpenClipImageEncoder, OpenClipTextEncoder
+from .sentences import PooledTextEncoder, SentenceEncoder
+from .vision import CroppedImageEncoder, HubImageEncoder
 from ..common.devices import Device
 
 # %% ../../nbs/api/backbones/sources.ipynb #2324fd72
@@ -46,7 +47,7 @@ def _is_hub_model(source: str) -> bool:
     return source.count("/") == 1 or Path(source).expanduser().is_dir()
 
 # %% ../../nbs/api/backbones/sources.ipynb #eb5cbeff
-_MPNET, _fast = "sentence-transformers/all-mpnet-base-v2", partial(HubImageEncoder, precision="fast")
+_MPNET, _fast = "sentence-transformers/all-mpnet-base-v2", partial(CroppedImageEncoder, precision="fast")
 _CHECKPOINT, _OPEN_CLIP = (CheckpointImageEncoder, CheckpointTextEncoder), (OpenClipImageEncoder, OpenClipTextEncoder)
 SOURCES = [
     Source("dinov2-small", _fast, repository="facebook/dinov2-small"),
@@ -58,7 +59,8 @@ SOURCES = [
     Source("the path of a checkpoint", *_CHECKPOINT, "aligned", takes=_is_file, settings=identify),
     Source("a folder or hub id such as 'timm/resnet18.a1_in1k'", HubImageEncoder, takes=_is_hub_model),
 ]
-ENCODERS: dict[str, Any] = {kind.tag: kind for kind in (HubImageEncoder, SentenceEncoder, *_CHECKPOINT, *_OPEN_CLIP)}
+_HUB = (HubImageEncoder, CroppedImageEncoder, SentenceEncoder, PooledTextEncoder)
+ENCODERS: dict[str, Any] = {kind.tag: kind for kind in (*_HUB, *_CHECKPOINT, *_OPEN_CLIP)}
 
 # %% ../../nbs/api/backbones/sources.ipynb #d8123a3c
 def find_source(source: Any) -> Source:
@@ -83,9 +85,12 @@ def load_encoders(source: Any, text: Any, device: Device, **options: Any) -> tup
     row, options = find_source(source), {key: value for key, value in options.items() if value is not None}
     if callable(row.texts) and (text is not None or "resolution" in options):
         raise ValueError(f"{source!r} has its own text encoder and resolution. Leave out text and resolution.")
-    images, text = row.images(row.repository or source, device=device, **options), row.texts if text is None else text
+    images = row.images(row.repository or source, device=device, **options)
     if callable(row.texts):
-        text = row.texts(row.repository or source, device=device)
-    texts = SentenceEncoder(str(text), device=device) if isinstance(text, str | os.PathLike) else _checked(text)
+        texts = row.texts(row.repository or source, device=device)
+    elif text is None:
+        texts = PooledTextEncoder(row.texts, device=device)
+    else:
+        texts = SentenceEncoder(str(text), device=device) if isinstance(text, str | os.PathLike) else _checked(text)
     name = source if row.takes else row.name
     return row.space, {"name": name, "image_encoder": images, "text_encoder": texts} | row.settings(images)

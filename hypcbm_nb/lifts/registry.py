@@ -19,6 +19,7 @@ from ..backbones.encoders import Pretrained
 from ..backbones.sources import ENCODERS, load_encoders
 from ..common.devices import Device, pick_device
 from ..common.errors import check_choice
+from ..common.hub import fingerprint
 from .alignment import LabelAlignment
 from .base import ExpMapped, Hyperbolic, Wrapper
 from .lift import LabelLift, TeacherLift
@@ -105,10 +106,11 @@ def _restore_encoder(spec: dict[str, Any], given: Encoder | None, device: torch.
     # Only the whereabouts come from `given`; the resolution and the rest stay as fitted.
     moved = {key: getattr(given, key) for key in ("source", "revision") if isinstance(given, Pretrained)}
     encoder = ENCODERS[spec["tag"]](**spec["arguments"] | moved, device=device)
-    if encoder.fingerprint != spec["fingerprint"]:
+    # Format 1 took the fingerprint of the first file alone.
+    if spec["fingerprint"] not in (encoder.fingerprint, fingerprint(encoder.weights)):
         raise ValueError(
-            f"The weights in {encoder.source!r} are not those that this model was fitted with. "
-            "Load it with backbone=load_backbone(path of the original weights)."
+            f"The weights or settings in {encoder.source!r} are not those that this model was fitted with. "
+            "Load it with backbone=load_backbone(path of the original files)."
         )
     return cast(Encoder, encoder)
 

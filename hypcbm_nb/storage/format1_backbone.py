@@ -8,6 +8,8 @@ __all__ = ['upgraded_backbone']
 # %% ../../nbs/api/storage/format1_backbone.ipynb #fc529cfb
 from typing import Any
 
+from ..common.errors import warn
+
 # %% ../../nbs/api/storage/format1_backbone.ipynb #c17259b5
 _NEAREST = {"neighbours": 8, "power": 4}
 _LIFT = {"curvature": 0.1, "image_norm": 1.0, "axis": 0.5, "text_block": 32, **_NEAREST}
@@ -32,6 +34,13 @@ _ENCODERS = {
 }
 
 # %% ../../nbs/api/storage/format1_backbone.ipynb #18f1205b
+def _encoder(spec: dict[str, Any]) -> dict[str, Any]:
+    tag, arguments = _ENCODERS[spec["kind"]], spec.get("arguments", {})
+    if arguments.get("precision") == "int8":
+        warn("int8 is now rounded more finely than when this model was fitted, so its scores shift. Fit it again.")
+    return spec | {"tag": tag, "arguments": arguments | ({"quick_gelu": False} if "open-clip" in tag else {})}
+
+# %% ../../nbs/api/storage/format1_backbone.ipynb #51b7e094
 def upgraded_backbone(record: dict[str, Any]) -> dict[str, Any]:
     """A format 1 backbone's record, as `restore_backbone` takes it."""
     by_labels = record["kind"] == "Lift" and record["inner"]["kind"] == "LabelAlignment"
@@ -39,4 +48,4 @@ def upgraded_backbone(record: dict[str, Any]) -> dict[str, Any]:
     upgraded = {"tag": tag, "name": record["name"], "settings": constants | record["settings"]}
     if "inner" in record:
         return upgraded | {"inner": upgraded_backbone(record["inner"])}
-    return upgraded | {side: record[side] | {"tag": _ENCODERS[record[side]["kind"]]} for side in ("image", "text")}
+    return upgraded | {side: _encoder(record[side]) for side in ("image", "text")}

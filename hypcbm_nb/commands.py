@@ -40,7 +40,7 @@ def _numbers(text: str) -> list[Any]:
     except ValueError:
         raise ValueError(f"Expected numbers separated by commas, such as 5,10,20, not {text!r}.") from None
 
-# %% ../nbs/api/commands.ipynb #20f303a2
+# %% ../nbs/api/commands.ipynb #e0db51e6
 def _correct_an_error(model: Any, test: ImageSet) -> None:
     """Show the one suppression of a wrong branch that helps a misclassified image most."""
     labels, options = np.asarray(test.labels), []
@@ -55,7 +55,7 @@ def _correct_an_error(model: Any, test: ImageSet) -> None:
         print(f"\nTest image {row} is misclassified; its label is {labels[row]}.")
         print(f"Suppressing {name!r} silences its branch:\n{fix}")
 
-
+# %% ../nbs/api/commands.ipynb #34a0d355
 def demo(out: str, device: str | None) -> None:
     """Fit the sample, explain one image, correct one error, and save the model and a report."""
     train, test = hc.load_images("sample").split()

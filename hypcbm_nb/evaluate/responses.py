@@ -30,9 +30,8 @@ def _reach(model: Any) -> dict[str, Tensor]:
 
 # %% ../../nbs/api/evaluate/responses.ipynb #bb114930
 def _mean_and_error(values: Tensor) -> tuple[float, float]:
-    return float(values.float().mean()), float(values.float().std()) / math.sqrt(len(values)) if len(
-        values
-    ) > 1 else math.nan
+    error = float(values.float().std()) / math.sqrt(len(values)) if len(values) > 1 else math.nan
+    return float(values.float().mean()), error
 
 # %% ../../nbs/api/evaluate/responses.ipynb #f647f5dc
 def intervention_response(model: Any, test: Any, deltas: Sequence[float] | None = None, seed: int = 0) -> pd.DataFrame:

@@ -19,6 +19,7 @@ check: .venv/installed-dev
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	$(RUN) lint-imports --no-cache
 	$(RUN) python scripts/check_notebooks.py
 	$(RUN) nbdev-test --n-workers 0
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.optimize
 import scipy.sparse
 import scipy.special
 import torch
@@ -23,12 +24,13 @@ def objective(X, y, weight, bias, lam, shares=None):
     return np.average(losses, weights=shares) + lam * (0.99 * np.abs(weight).sum() + 0.005 * (weight**2).sum())
 
 
-def kkt(X, y, head):
+def kkt(X, y, head, allowed=True, positive=False):
     """The optimality residual, from the definition."""
     weight = head.weight.double().numpy()
     errors = scipy.special.softmax(X @ weight.T + head.bias.double().numpy(), 1) - np.eye(len(weight))[y]
     slope = errors.T @ X / len(y) + 0.01 * head.lam * weight
-    gaps = np.where(weight != 0, np.abs(slope + 0.99 * head.lam * np.sign(weight)), np.abs(slope) - 0.99 * head.lam)
+    pull = (-slope if positive else np.abs(slope)) * allowed
+    gaps = np.where(weight != 0, np.abs(slope + 0.99 * head.lam * np.sign(weight)), pull - 0.99 * head.lam)
     return max(gaps.max(), np.abs(errors.mean(0)).max()) / head.lam
 
 
@@ -93,6 +95,77 @@ def test_a_warm_refit_without_a_column_equals_a_cold_fit():
     allowed = np.arange(30) != int(first.weight.abs().sum(0).argmax())
     warm, cold = hc.fit_head(X, y, 5e-3, start=first, allowed=allowed[None]), hc.fit_head(X[:, allowed], y, 5e-3)
     assert not warm.weight[:, ~allowed].any() and warm.objective == pytest.approx(cold.objective, rel=1e-5)
+
+
+def links(share=0.3, shape=(5, 30)):
+    return np.random.default_rng(1).random(shape) < share
+
+
+def positive_optimum(X, y, lam, l1_ratio, allowed):
+    """By SciPy's L-BFGS-B: on weights that cannot be negative the L1 term is linear, so the problem is smooth."""
+
+    def value_and_slope(flat):
+        weight, bias = flat[:-5].reshape(5, -1), flat[-5:]
+        log_p = scipy.special.log_softmax(X @ weight.T + bias, 1)
+        errors = (np.exp(log_p) - np.eye(5)[y]) / len(y)
+        penalty = lam * (l1_ratio * weight.sum() + (1 - l1_ratio) / 2 * (weight**2).sum())
+        slope = errors.T @ X + lam * (l1_ratio + (1 - l1_ratio) * weight)
+        return penalty - log_p[np.arange(len(y)), y].mean(), np.r_[slope.ravel(), errors.sum(0)]
+
+    bounds = [(0, None if free else 0) for free in allowed.flat] + [(None, None)] * 5
+    options = {"ftol": 1e-15, "gtol": 1e-10}
+    return scipy.optimize.minimize(value_and_slope, np.zeros(len(bounds)), jac=True, bounds=bounds, options=options).fun
+
+
+@pytest.mark.parametrize(("lam", "l1_ratio"), [(2e-2, 0.99), (1e-3, 1.0), (1e-2, 0.0)])
+@pytest.mark.parametrize("share", [0.3, 1.0], ids=["linked", "all"])
+@pytest.mark.parametrize("form", ["sparse", "dense", "accelerator"])
+def test_a_positive_head_matches_a_bounded_optimiser_cold_and_warm(lam, l1_ratio, share, form, monkeypatch):
+    (X, y), allowed = problem(shift=0.6 if form == "sparse" else -1), links(share)
+    free, expected = hc.fit_head(X, y, 5e-3), positive_optimum(X, y, lam, l1_ratio, allowed)
+    assert free.weight[allowed].min() < 0
+    if form == "accelerator":
+        monkeypatch.setattr(local_model, "PivotedLassos", lasso.BatchedLassos)
+    for start in (None, free):
+        head = hc.fit_head(X.astype(np.float32), y, lam, l1_ratio, allowed=allowed, positive=True, start=start)
+        assert head.converged and head.objective == pytest.approx(expected, rel=1e-5)
+        assert head.weight.min() == 0 and not head.weight[~allowed].any()
+
+
+@pytest.mark.parametrize("name", hard_problems())
+@pytest.mark.parametrize("offset", [0, 0.1], ids=["sparse", "dense"])
+def test_hard_problems_converge_with_positive_weights(name, offset):
+    X, y = hard_problems()[name]
+    X, allowed = (X + offset).astype(np.float32), links(0.5, (len(set(y)), X.shape[1]))
+    allowed[0] = False
+    for budget, head in hc.fit_path(X, y, (1, 3, 100), allowed=allowed, positive=True).items():
+        assert head.converged and head.budget <= budget and head.weight.min() == 0
+        assert kkt(X, y, head, allowed, positive=True) < 2e-2
+
+
+def test_a_positive_head_uses_a_budget_that_it_can():
+    X, y = problem(1500, 80, 20)
+    assert 4.9 <= hc.fit_path(X, y, (5,), allowed=links(0.5, (20, 80)), positive=True)[5].budget <= 5
+
+
+def test_columns_that_only_speak_against_a_class_leave_it_no_positive_weight():
+    y = np.arange(90) % 3
+    head = hc.fit_path(1 - np.eye(3)[y], y, (1,), allowed=np.eye(3), positive=True)[1]
+    assert head.converged and head.budget == 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"allowed": links(0.6), "positive": True}, {"allowed": links(0.6)}, {}],
+    ids=["positive", "few allowed", "separated"],
+)
+def test_a_budget_that_cannot_be_filled_does_not_overfit(options):
+    X, y = problem(2100)
+    train = X[:100], y[:100], (25,)
+    head, unchecked = hc.fit_path(*train, **options)[25], hc.fit_path(*train, noise=0, **options)[25]
+    ours, control = (objective(X[100:], y[100:], fit.weight, fit.bias, 0) for fit in (head, unchecked))
+    assert head.converged and head.lam > 20 * unchecked.lam and ours < 0.7 * control
+    assert hc.fit_path(*train, start=head, **options)[25].lam == head.lam
 
 
 def test_the_accelerators_inner_solver_reaches_the_same_optimum(monkeypatch):
@@ -182,6 +255,7 @@ def test_an_unfinished_fit_warns():
         ({"X": np.full((400, 2), np.nan)}, "NaN"),
         ({"y": np.zeros(400)}, "only one class"),
         ({"y": np.arange(3)}, "one label per row"),
+        ({"allowed": np.ones((30, 5))}, "a row for each class"),
         ({"lam": 0}, "lam must be positive"),
         ({"sample_weight": -np.ones(400)}, "negative"),
     ],

@@ -24,7 +24,7 @@ def as_points(points: Any, concepts: Any) -> tuple[Tensor, Tensor]:
     z, v = torch.as_tensor(points), torch.as_tensor(concepts)
     if z.ndim != 2 or v.ndim != 2 or z.shape[1] != v.shape[1]:
         raise ValueError(f"Points must be (N, D) and concepts (M, D), not {tuple(z.shape)} and {tuple(v.shape)}.")
-    dtype = torch.promote_types(torch.promote_types(z.dtype, v.dtype), torch.float32)
+    dtype = torch.float64 if torch.float64 in (z.dtype, v.dtype) and not z.is_mps else torch.float32
     return z.to(dtype), v.to(z.device, dtype)
 
 # %% ../../nbs/api/geometry/cones.ipynb #9eb5c3ec

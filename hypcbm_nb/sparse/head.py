@@ -10,7 +10,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -26,6 +26,8 @@ from .solver import kkt_residual, solve
 # %% ../../nbs/api/sparse/head.ipynb #b8c7bdcc
 # As shares of the largest useful λ. Rounding may stop the path anywhere between them.
 _SMALLEST_LAM, _SAFE_LAM = 1e-5, 1e-3
+# The rows count as separated once the loss is this share of that with no weights.
+_SEPARATED = 0.05
 
 # %% ../../nbs/api/sparse/head.ipynb #045b6346
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,25 +71,32 @@ def _head(point: Point, penalty: Penalty, tol: float) -> Head:
 
 # %% ../../nbs/api/sparse/head.ipynb #c053fd69
 class _Path:
-    def __init__(self, problem: Problem, l1_ratio: float, ridge: float, max_rounds: int, start: Head | None) -> None:
-        self.problem, self.l1_ratio, self.ridge, self.max_rounds = problem, l1_ratio, ridge, max_rounds
-        self.point = problem.origin()
+    """`penalty` gives the penalty's form; the path chooses its λ."""
+
+    def __init__(self, problem: Problem, penalty: Penalty, max_rounds: int, start: Head | None) -> None:
+        self.problem, self.penalty, self.max_rounds, self.point = problem, penalty, max_rounds, problem.origin()
         # With no usable column every λ gives the same head.
-        self.largest = self.lam = (float(self.point.gradient.abs().max()) or 1.0) / max(l1_ratio, 1e-2)
+        strongest = float(penalty.pull(self.point.gradient).max().relu()) or 1.0
+        self.largest = self.lam = strongest / max(penalty.l1_ratio, 1e-2)
+        self.null_loss, self.noise_floor = float(self.point.loss), 0.0
         self.earlier: Point | None = None
         if start is not None:
             if start.weight.shape != problem.shape:
                 raise ValueError(f"start has weights {tuple(start.weight.shape)}; X and y need {problem.shape}.")
             weight = (start.weight.to(problem.prior) * problem.allowed).contiguous()
+            weight = weight.relu() if penalty.positive else weight
             self.lam, self.point = start.lam or self.lam, problem.evaluate(weight, start.bias.to(weight))
 
     @property
     def count(self) -> int:
         return int(self.point.weight.count_nonzero())
 
+    def at(self, lam: float) -> Penalty:
+        return replace(self.penalty, lam=lam)
+
     def move(self, lam: float, tol: float | None = None) -> None:
         """Solve at `lam`: to `tol`, or roughly."""
-        penalty, here, stride = Penalty(lam, self.l1_ratio, self.ridge), self.point, abs(math.log(lam / self.lam))
+        penalty, here, stride = self.at(lam), self.point, abs(math.log(lam / self.lam))
         if tol is None:
             # It only has to tell which weights are non-zero, and the biases matter little to that.
             goal, bias_share = min(0.3, 0.02 + 0.4 * stride), 0.1
@@ -100,22 +109,40 @@ class _Path:
 
     def _likely_count(self) -> float:
         """The count that a rough solve heads for. About 4 in 10 of the weights that want to enter will stay."""
-        waiting = (self.point.weight == 0) & (self.point.gradient.abs() > self.lam * self.l1_ratio)
+        waiting = (self.point.weight == 0) & (self.penalty.pull(self.point.gradient) > self.at(self.lam).l1)
         return self.count + 0.4 * int(waiting.sum())
 
     def _floor(self, tol: float) -> float:
         """The λ below which the rounding of the logits would hide a residual of `tol`."""
         rounding = torch.finfo(self.point.bias.dtype).eps * self.point.bias.abs().max()
         noise = float(rounding * (self.point.curvature.sum(0).max() * self.problem.unevenness).sqrt())
-        return min(_SAFE_LAM * self.largest, max(_SMALLEST_LAM * self.largest, noise / max(tol, 1e-30)))
+        rounded = min(_SAFE_LAM * self.largest, max(_SMALLEST_LAM * self.largest, noise / max(tol, 1e-30)))
+        return max(rounded, self.noise_floor)
 
-    def to_count(self, most: int, tol: float, slack: float) -> tuple[float, Point]:
+    def _fits_noise(self, most: int, noise: float) -> bool:
+        """Whether λ has just fallen under `noise` standard errors of the gradient, where no budget would stop it."""
+        point, problem = self.point, self.problem
+        separated = not self.penalty.ridge and point.loss < _SEPARATED * self.null_loss
+        unbounded = separated or self.penalty.positive or problem.allowed.sum() <= most
+        if self.noise_floor or not self.count or not unbounded:
+            return False
+        owners, columns = point.weight.nonzero().T
+        variances = point.curvature.sum(0)[owners] * problem.datafit.spread[columns] * problem.unevenness
+        return self.lam < noise * float(variances.median().sqrt())
+
+    def to_count(self, most: int, tol: float, slack: float, noise: float) -> tuple[float, Point]:
         """A solution with at most `most` weights, and within `slack` of that where the path has one."""
+        if self._fits_noise(most, noise):
+            # A warm start may only seem to, before it is solved for the present rows and weights.
+            self.move(self.lam)
+            self.noise_floor = self.lam * self._fits_noise(most, noise)
         search = LamSearch((1 - slack / 2) * most + 0.01, self._floor(tol))
         count: float = self.count
         lam = search.after(self.lam, count)
         while abs(count - search.aim) > max(1, (0.04 + slack / 2) * most) and not search.exhausted(1.03):
             self.move(lam)
+            if self._fits_noise(most, noise):
+                self.noise_floor = lam
             count, search.floor = self._likely_count(), max(search.floor, self._floor(tol))
             lam = search.after(lam, count)
         # Rough counts may be wrong, so they must not fence in the exact search.
@@ -134,7 +161,7 @@ class _Path:
 
     def resolvable(self, lam: float, point: Point, most: int, tol: float) -> tuple[float, Point]:
         """A budget that cannot be filled drives λ under the gradient's rounding noise. Back off until it converges."""
-        while lam < _SAFE_LAM * self.largest and kkt_residual(point, Penalty(lam, self.l1_ratio, self.ridge)) > tol:
+        while lam < _SAFE_LAM * self.largest and kkt_residual(point, self.at(lam)) > tol:
             self.move(2 * lam, tol)
             if self.count > most:
                 break
@@ -152,6 +179,7 @@ def fit_head(
     sample_weight: Any = None,
     class_weight: Any = None,
     allowed: Any = None,
+    positive: bool = False,
     start: Head | None = None,
     tol: float = 1e-3,
     max_rounds: int = 100,
@@ -160,11 +188,11 @@ def fit_head(
     """The multinomial elastic net at `lam`.
 
     `X` is a tensor, an array or a SciPy sparse matrix. `allowed` (classes, features) marks the weights that may be
-    non-zero, `start` is a head to continue from, and `tol` bounds the KKT residual as a share of `lam`.
-    `ridge` adds ridge/2 · |W|² to the objective.
+    non-zero, and `positive` keeps them from being negative. `start` is a head to continue from, and `tol` bounds the
+    KKT residual as a share of `lam`. `ridge` adds ridge/2 · |W|² to the objective.
     """
-    penalty = Penalty(float(lam), l1_ratio, ridge)
-    path = _Path(pose(X, y, sample_weight, class_weight, allowed, device), l1_ratio, ridge, max_rounds, start)
+    penalty = Penalty(float(lam), l1_ratio, ridge, positive)
+    path = _Path(pose(X, y, sample_weight, class_weight, allowed, device), penalty, max_rounds, start)
     # Short steps keep the working set small. Without an L1 term it holds every weight anyway.
     step = LAM_STEP if l1_ratio else LAM_STEP**5
     while path.lam * step > lam:
@@ -191,20 +219,28 @@ def fit_path(
     sample_weight: Any = None,
     class_weight: Any = None,
     allowed: Any = None,
+    positive: bool = False,
     start: Head | None = None,
     tol: float = 1e-2,
     slack: float = 0.02,
+    noise: float = 0.2,
     max_rounds: int = 100,
     device: Device = None,
 ) -> dict[float, Head]:
-    """A head for each budget, leaving at most a share `slack` of it unused. The other arguments are `fit_head`'s."""
+    """A head for each budget, leaving at most a share `slack` of it unused. The other arguments are `fit_head`'s.
+
+    Where a budget cannot keep the head from overfitting, λ stops once it is under `noise` standard errors of the
+    gradient, and the rest of the budget stays unused. With `noise=0` it falls as far as rounding allows.
+    """
     wanted = check_budgets(budgets)
     if not 0 < l1_ratio <= 1:
         raise ValueError(f"A budget needs an l1_ratio above 0 and at most 1, not {l1_ratio}.")
+    if not 0 <= noise < math.inf:
+        raise ValueError(f"noise must be zero or more, not {noise}.")
     problem = pose(X, y, sample_weight, class_weight, allowed, device)
-    path, heads = _Path(problem, l1_ratio, ridge, max_rounds, start), {}
+    path, heads = _Path(problem, Penalty(1.0, l1_ratio, ridge, positive), max_rounds, start), {}
     for budget in wanted:
         most = int(budget * len(problem.prior) + 1e-9)
-        lam, point = path.resolvable(*path.to_count(most, tol, slack), most, tol)
-        heads[budget] = _head(point, Penalty(lam, l1_ratio, ridge), tol)
+        lam, point = path.resolvable(*path.to_count(most, tol, slack, noise), most, tol)
+        heads[budget] = _head(point, path.at(lam), tol)
     return heads

@@ -52,7 +52,7 @@ def _sweep_at_once(table: Tensor, active: Tensor) -> None:
 
 # %% ../../nbs/api/sparse/lasso.ipynb #1ee643dd
 @helper
-def _descend(table: Array, start: Array, slope: Array, l1: float, sign: Array, weight: Array) -> None:
+def _descend(table: Array, start: Array, slope: Array, l1: float, positive: bool, sign: Array, weight: Array) -> None:
     """The primal active-set method, from the last answer in `sign` and `weight`."""
     size, out = len(start), np.empty(len(start))
     # The bound only matters if rounding makes the pivots cycle.
@@ -65,10 +65,10 @@ def _descend(table: Array, start: Array, slope: Array, l1: float, sign: Array, w
                     out[j] += factor * row[j]
         reach, leaving, entering, steepest = 1.0, -1, -1, l1 * (1 + 1e-9)
         for j in range(size):
-            goal = start[j] + out[j]
-            if sign[j] == 0 and abs(slope[j] - out[j]) > steepest:
-                steepest, entering = abs(slope[j] - out[j]), j
-            elif l1 > 0 and goal * sign[j] < 0 and weight[j] / (weight[j] - goal) < reach:
+            goal, pull = start[j] + out[j], out[j] - slope[j] if positive else abs(out[j] - slope[j])
+            if sign[j] == 0 and pull > steepest:
+                steepest, entering = pull, j
+            elif (l1 > 0 or positive) and goal * sign[j] < 0 and weight[j] / (weight[j] - goal) < reach:
                 reach, leaving = weight[j] / (weight[j] - goal), j
         for j in range(size):
             if sign[j] != 0:
@@ -84,23 +84,22 @@ def _descend(table: Array, start: Array, slope: Array, l1: float, sign: Array, w
 
 # %% ../../nbs/api/sparse/lasso.ipynb #9865072a
 @kernel
-def _descend_all(
-    tables: Array, starts: Array, corners: Array, start: Array, slope: Array, l1: float, signs: Array, weight: Array
-) -> None:
+def _descend_all(state: tuple[Array, ...], start: Array, slope: Array, l1: float, positive: bool) -> None:
+    tables, starts, corners, signs, weight = state
     for c in prange(len(starts) - 1):
         own, size = slice(starts[c], starts[c + 1]), starts[c + 1] - starts[c]
         table = tables[corners[c] : corners[c + 1]].reshape(size, size)
-        _descend(table, start[own], slope[own], l1, signs[own], weight[own])
+        _descend(table, start[own], slope[own], l1, positive, signs[own], weight[own])
 
 # %% ../../nbs/api/sparse/lasso.ipynb #d12bc5db
 class PivotedLassos:
     """Exact, on a CPU. `hessian` is (classes, S, S), padded beyond each class's `sizes`. Vectors hold no padding."""
 
-    def __init__(self, hessian: Tensor, sizes: Tensor, weight: Tensor, l1: float) -> None:
+    def __init__(self, hessian: Tensor, sizes: Tensor, weight: Tensor, l1: float, positive: bool = False) -> None:
         self._starts, self._corners = (np.append(0, sizes.numpy() ** power).cumsum() for power in (1, 2))
-        self._weight = weight.numpy().astype(float)
-        # Without an L1 term every weight is free, whatever its sign.
-        self._l1, self._signs = float(l1), np.sign(self._weight) if l1 else np.ones_like(self._weight)
+        self._weight, self._penalty = weight.numpy().astype(float), (float(l1), bool(positive))
+        # Without an L1 term or a bound every weight is free, whatever its sign.
+        self._signs = np.sign(self._weight) if l1 or positive else np.ones_like(self._weight)
         self._tables, large = np.empty(self._corners[-1]), sizes.numpy() > _PIVOTS_AT_MOST
         pivots = self._signs * ~large.repeat(sizes.numpy())
         _sweep(hessian.numpy(), self._starts, self._corners, pivots, self._tables)
@@ -110,18 +109,18 @@ class PivotedLassos:
             _sweep_at_once(table.view(len(active), -1), active)
 
     def __call__(self, start: Tensor, slope: Tensor) -> Tensor:
-        """The w that minimises slope·d + ½ d·H·d + l1·|w|, where d = w − start."""
-        vectors = start.double().numpy(), slope.double().numpy()
-        _descend_all(self._tables, self._starts, self._corners, *vectors, self._l1, self._signs, self._weight)
+        """The w that minimises slope·d + ½ d·H·d + l1·|w|, where d = w − start; if `positive`, among w ≥ 0."""
+        state = (self._tables, self._starts, self._corners, self._signs, self._weight)
+        _descend_all(state, start.double().numpy(), slope.double().numpy(), *self._penalty)
         return start.new_tensor(self._weight)
 
 # %% ../../nbs/api/sparse/lasso.ipynb #8ff68126
 class BatchedLassos:
     """The same by a fixed number of FISTA steps, so that an accelerator never waits for the host."""
 
-    def __init__(self, hessian: Tensor, sizes: Tensor, weight: Tensor, l1: float) -> None:
+    def __init__(self, hessian: Tensor, sizes: Tensor, weight: Tensor, l1: float, positive: bool = False) -> None:
         self._hessian, self._l1, root = hessian, l1, hessian.diagonal(dim1=1, dim2=2).sqrt()
-        self._bound = root * (hessian.abs() @ (1 / root)[:, :, None])[:, :, 0]
+        self._positive, self._bound = positive, root * (hessian.abs() @ (1 / root)[:, :, None])[:, :, 0]
         self._listed = (torch.arange(root.shape[1], device=root.device) < sizes[:, None]).flatten().nonzero()[:, 0]
 
     def _padded(self, vector: Tensor) -> Tensor:
@@ -132,7 +131,8 @@ class BatchedLassos:
         weight, ahead, age = start, start, torch.zeros_like(start[:, :1])
         for _ in range(100):
             pull = slope + ((ahead - start)[:, None] @ self._hessian)[:, 0]
-            new = (ahead - (pull + l1) / bound).relu() - ((pull - l1) / bound - ahead).relu()
+            new = (ahead - (pull + l1) / bound).relu()
+            new = new if self._positive else new - ((pull - l1) / bound - ahead).relu()
             age = (age + 1) * ((bound * (ahead - new) * (new - weight)).sum(1, keepdim=True) <= 0)
             weight, ahead = new, new + age / (age + 3) * (new - weight)
         return weight.flatten()[self._listed]

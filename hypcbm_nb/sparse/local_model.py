@@ -28,7 +28,7 @@ class LocalModel:
 
     def __init__(self, problem: Problem, point: Point, penalty: Penalty) -> None:
         self.problem, self.penalty, width, active = problem, penalty, problem.shape[1], point.weight != 0
-        score = torch.where(active, torch.inf, point.gradient.abs())
+        score = torch.where(active, torch.inf, penalty.pull(point.gradient))
         counts = active.sum(1)
         room = counts + counts.clamp_min(12 if penalty.l1 else width)
         sizes = torch.minimum((score > _CANDIDATE * penalty.l1).sum(1), room)
@@ -45,7 +45,7 @@ class LocalModel:
         hessian *= self.curvature[:, None, None]
         diagonal += penalty.l2
         lassos = PivotedLassos if score.device.type == "cpu" else BatchedLassos
-        self.lassos = lassos(hessian, sizes, point.weight[self.owner, self.columns], penalty.l1)
+        self.lassos = lassos(hessian, sizes, point.weight[self.owner, self.columns], penalty.l1, penalty.positive)
 
     def _split(self, vector: Tensor) -> tuple[Tensor, Tensor]:
         return vector[: self.count], vector[self.count :]
@@ -73,7 +73,8 @@ class LocalModel:
     def subgradient(self, position: Tensor, gradient: Tensor) -> Tensor:
         """The objective's smallest subgradient, which is zero at the optimum."""
         (weight, _), (slope, bias_slope), l1 = self._split(position), self._split(gradient), self.penalty.l1
-        return torch.cat([slope + torch.where(weight != 0, l1 * weight.sign(), -slope.clamp(-l1, l1)), bias_slope])
+        held = slope.clamp(-l1, None if self.penalty.positive else l1)
+        return torch.cat([slope + torch.where(weight != 0, l1 * weight.sign(), -held), bias_slope])
 
     def l1_change(self, old: Tensor, new: Tensor) -> Tensor:
         """Summed term by term, which keeps the digits of a small change."""

@@ -22,11 +22,12 @@ from .design import as_datafit, as_matrix
 # %% ../../nbs/api/sparse/problem.ipynb #0a70ee2a
 @dataclass(frozen=True)
 class Penalty:
-    """The elastic net at strength `lam`, plus a `ridge` that does not fade with it."""
+    """The elastic net at strength `lam`, plus a `ridge` that does not fade with it. `positive` keeps weights ≥ 0."""
 
     lam: float
     l1_ratio: float
     ridge: float = 0.0
+    positive: bool = False
 
     def __post_init__(self) -> None:
         if not (0 < self.lam < np.inf and 0 <= self.l1_ratio <= 1):
@@ -45,10 +46,14 @@ class Penalty:
     def __call__(self, weight: Tensor) -> Tensor:
         return self.l1 * weight.abs().sum() + self.l2 / 2 * weight.square().sum()
 
+    def pull(self, gradient: Tensor) -> Tensor:
+        """How hard the loss pulls a weight at zero in a direction that it may take."""
+        return -gradient if self.positive else gradient.abs()
+
     def violation(self, weight: Tensor, gradient: Tensor) -> Tensor:
         """Per weight, the distance from the optimality (KKT) conditions."""
         moving = (gradient + self.l2 * weight + self.l1 * weight.sign()).abs()
-        return torch.where(weight != 0, moving, (gradient.abs() - self.l1).relu())
+        return torch.where(weight != 0, moving, (self.pull(gradient) - self.l1).relu())
 
 # %% ../../nbs/api/sparse/problem.ipynb #c7a4f77b
 class Problem:
@@ -60,7 +65,10 @@ class Problem:
         # A constant column can do nothing that the free bias does not do.
         self.allowed = (datafit.spread > 0).expand(self.shape)
         if allowed is not None:
-            self.allowed = self.allowed & torch.as_tensor(allowed, dtype=torch.bool, device=self.prior.device)
+            mask = torch.as_tensor(allowed, dtype=torch.bool, device=self.prior.device)
+            if mask.ndim > 2 or any(a not in (1, b) for a, b in zip(mask.shape[::-1], self.shape[::-1], strict=False)):
+                raise ValueError(f"allowed must be {self.shape}, a row for each class, not {tuple(mask.shape)}.")
+            self.allowed = self.allowed & mask
 
     def evaluate(self, weight: Tensor, bias: Tensor) -> Point:
         """One pass over the data."""

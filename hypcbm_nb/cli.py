@@ -57,9 +57,11 @@ _data = _options(
     click.option("--label", help="The label column of a sheet or Parquet file."),
 )
 _backbone = _options(
-    click.option("--backbone", default="dinov2-small", help="A name, hub id or path."),
+    click.option("--backbone", help="A name, hub id or path; by default siglip2."),
     click.option(
-        "--lift", type=click.Choice(["labels", "label-free", "exp"]), help="How to make the backbone hyperbolic."
+        "--lift",
+        type=click.Choice(["grounded", "labels", "label-free", "exp"]),
+        help="How to make the backbone hyperbolic.",
     ),
     click.option("--resolution", type=int, help="The side of the encoder's input, in pixels."),
     click.option("--precision", help="auto, fast, float32, float16, bfloat16 or int8."),

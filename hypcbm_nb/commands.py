@@ -60,7 +60,7 @@ def demo(out: str, device: str | None) -> None:
     """Fit the sample, explain one image, correct one error, and save the model and a report."""
     train, test = hc.load_images("sample").split()
     print(f"Fitting {len(train)} CIFAR-10 images. The first run downloads two small encoders and embeds the sample.")
-    model = hc.HypCBM("sample", device=device).fit(train)
+    model = hc.HypCBM("sample", "dinov2-small", device=device).fit(train)
     curve = hc.evaluate.anec(model, train, test, (5, 10, 20), interpolate=False)
     print(f"\nAccuracy on {len(test)} test images (concepts learned from class labels)")
     for budget, accuracy in zip(curve.budget, curve.accuracy, strict=True):

@@ -33,14 +33,16 @@ def test_the_demo_and_its_model(tmp_path, sample):
 
 def test_a_folder_and_nothing_else(tmp_path, sample):
     train, test = sample
-    model = hc.HypCBM().fit(hc.load_images(toys.write_folder(tmp_path, train)))
-    assert model.score(test) >= 0.9 * hc.baselines.LinearProbe().fit(train).score(test)
+    model = hc.HypCBM(backbone="dinov2-small").fit(hc.load_images(toys.write_folder(tmp_path, train)))
+    assert model.score(test) >= 0.9 * hc.baselines.LinearProbe(backbone="dinov2-small").fit(train).score(test)
 
 
 def test_supcbm_is_near_the_probe(sample):
     train, test = sample
-    model = hc.SupCBM("sample-parts", scorer=hc.load_backbone("bridge-resnet50", resolution=96)).fit(train)
-    assert model.score(test) >= hc.baselines.LinearProbe().fit(train).score(test) - 0.03
+    model = hc.SupCBM("sample-parts", "dinov2-small", scorer=hc.load_backbone("bridge-resnet50", resolution=96)).fit(
+        train
+    )
+    assert model.score(test) >= hc.baselines.LinearProbe(backbone="dinov2-small").fit(train).score(test) - 0.03
 
 
 def test_the_label_free_lift_over_the_bridge_is_grounded(sample):

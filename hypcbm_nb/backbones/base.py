@@ -82,6 +82,23 @@ class Backbone:
             raise ValueError("There are no images. Give at least one.")
         return torch.from_numpy(embed_images(self.image_encoder, refs, skip_unreadable)).to(self.device)
 
+    def _split(self, features: Tensor) -> Tensor:
+        count, width = (getattr(self.image_encoder, name, 0) for name in ("regions", "width"))
+        if count and features.shape[1] not in (width, (1 + count) * width):
+            raise ValueError(
+                f"X has {features.shape[1]} features, but {self.name!r} gives {(1 + count) * width}, or {width} "
+                "without its regions. For features from another encoder, use backbone='precomputed'."
+            )
+        return features.unflatten(1, (-1, width)) if count else features[:, None]
+
+    def whole(self, features: Tensor) -> Tensor:
+        """(N, D) the part of the features that describes the whole picture."""
+        return self._split(features)[:, 0]
+
+    def regions(self, features: Tensor) -> Tensor:
+        """(N, R, D) the rest. R is 0 for most encoders."""
+        return self._split(features)[:, 1:]
+
     def phrases(self, texts: Sequence[str]) -> Tensor:
         """(N, T) output of the text encoder."""
         return torch.from_numpy(embed_texts(self.text_encoder, texts)).to(self.device)
@@ -92,7 +109,7 @@ class Backbone:
 
     def embed(self, features: Tensor) -> Tensor:
         """Image features in the shared space."""
-        return normalize(features)
+        return normalize(self.whole(features))
 
     def encode_images(self, images: Any) -> Tensor:
         """(N, D) images in the shared space."""

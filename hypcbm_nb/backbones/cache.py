@@ -10,6 +10,7 @@ import contextlib
 import io
 import re
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,9 +24,13 @@ from ..data.images import digest
 
 # %% ../../nbs/api/backbones/cache.ipynb #e5bc44dd
 class EmbeddingCache:
-    """The stored vectors of the encoder called `identity`."""
+    """The stored vectors of the encoder called `identity`.
 
-    def __init__(self, identity: str) -> None:
+    `byte_columns` is (first, levels): from that column on, values are multiples of 1/levels, and take one byte each.
+    """
+
+    def __init__(self, identity: str, byte_columns: tuple[int, int] | None = None) -> None:
+        self._first_byte, self._levels = byte_columns or (sys.maxsize, 1)
         name = re.sub(r"[^\w.-]+", "-", identity).strip("-.")[-80:]
         self.folder = cache_folder() / "embeddings" / f"{name}-{digest(identity.encode())[:12]}"
         self._places: dict[str, tuple[str, int]] = {}
@@ -61,15 +66,24 @@ class EmbeddingCache:
         found = {}
         for shard, wanted in by_shard.items():
             if (records := self._read(shard)) is not None:
-                found.update({key: records["vector"][row].copy() for key, row in wanted})
+                names, rows = zip(*wanted, strict=True)
+                vectors = records["vector"][list(rows)]
+                if "bytes" in records.dtype.fields:
+                    vectors = np.hstack([vectors, records["bytes"][list(rows)] / np.float32(self._levels)])
+                found.update(zip(names, vectors, strict=True))
         return found
 
     def put(self, entries: Sequence[tuple[str, str, Array]]) -> None:
         """Store (key, second key, vector) entries. A cache that cannot be written costs time, not results."""
         if not entries:
             return
-        layout = [("keys", "S32", (2,)), ("vector", "<f4", (len(entries[0][2]),))]
-        records = np.array([((first, second), vector) for first, second, vector in entries], dtype=layout)
+        vectors = np.stack([vector for _, _, vector in entries])
+        columns = {"keys": np.array([entry[:2] for entry in entries], "S32")}
+        columns["vector"] = vectors[:, : self._first_byte].astype("<f4")
+        if (rest := vectors[:, self._first_byte :]).size:
+            columns["bytes"] = (rest * self._levels).round().astype("i1")
+        layout = [(name, values.dtype, values.shape[1:]) for name, values in columns.items()]
+        records = np.array(list(zip(*columns.values(), strict=True)), dtype=layout)
         buffer = io.BytesIO()
         np.save(buffer, records, allow_pickle=False)
         shard = f"{digest(buffer.getvalue())}.npy"

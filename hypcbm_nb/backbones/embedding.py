@@ -40,12 +40,12 @@ class Encoder(Protocol):
 
 # %% ../../nbs/api/backbones/embedding.ipynb #281ec637
 @lru_cache(maxsize=16)
-def _open_cache(identity: str, root: str) -> EmbeddingCache:
-    return EmbeddingCache(identity)
+def _open_cache(identity: str, root: str, byte_columns: tuple[int, int] | None) -> EmbeddingCache:
+    return EmbeddingCache(identity, byte_columns)
 
 
 def _cache_of(encoder: Encoder, kind: str) -> EmbeddingCache:
-    cache = _open_cache(f"{kind} {encoder.name}", str(cache_folder()))
+    cache = _open_cache(f"{kind} {encoder.name}", str(cache_folder()), getattr(encoder, "byte_columns", None))
     cache.refresh()
     return cache
 

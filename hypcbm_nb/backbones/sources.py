@@ -16,6 +16,7 @@ from .base import Precomputed
 from .embedding import Encoder
 from .hycoclip import CHECKPOINTS, CheckpointImageEncoder, CheckpointTextEncoder, identify
 from .openclip import OpenClipImageEncoder, OpenClipTextEncoder
+from .paired import PairedImageEncoder, PairedTextEncoder, has_two_towers
 from .sentences import PooledTextEncoder, SentenceEncoder
 from .vision import CroppedImageEncoder, HubImageEncoder
 from ..common.devices import Device
@@ -43,13 +44,27 @@ def _is_file(source: str) -> bool:
     return path.is_file() or (meant_as_path and not path.exists())
 
 
+def _grounded(images: Any) -> dict[str, Any]:
+    return {"default_lift": "grounded"}
+
+
 def _is_hub_model(source: str) -> bool:
     return source.count("/") == 1 or Path(source).expanduser().is_dir()
 
 # %% ../../nbs/api/backbones/sources.ipynb #eb5cbeff
+_SIGLIP2 = "google/siglip2-base-patch16-224"
 _MPNET, _fast = "sentence-transformers/all-mpnet-base-v2", partial(CroppedImageEncoder, precision="fast")
 _CHECKPOINT, _OPEN_CLIP = (CheckpointImageEncoder, CheckpointTextEncoder), (OpenClipImageEncoder, OpenClipTextEncoder)
+_PAIRED = (PairedImageEncoder, PairedTextEncoder)
 SOURCES = [
+    Source(
+        "siglip2",
+        partial(PairedImageEncoder, precision="fast"),
+        PairedTextEncoder,
+        "aligned",
+        _SIGLIP2,
+        settings=_grounded,
+    ),
     Source("dinov2-small", _fast, repository="facebook/dinov2-small"),
     Source("bridge", partial(_fast, logits=True), _MPNET, "bridge", "google/vit-base-patch16-224"),
     Source("bridge-resnet50", partial(_fast, logits=True), _MPNET, "bridge", "timm/resnet50.a1_in1k"),
@@ -60,7 +75,7 @@ SOURCES = [
     Source("a folder or hub id such as 'timm/resnet18.a1_in1k'", HubImageEncoder, takes=_is_hub_model),
 ]
 _HUB = (HubImageEncoder, CroppedImageEncoder, SentenceEncoder, PooledTextEncoder)
-ENCODERS: dict[str, Any] = {kind.tag: kind for kind in (*_HUB, *_CHECKPOINT, *_OPEN_CLIP)}
+ENCODERS: dict[str, Any] = {kind.tag: kind for kind in (*_HUB, *_PAIRED, *_CHECKPOINT, *_OPEN_CLIP)}
 
 # %% ../../nbs/api/backbones/sources.ipynb #d8123a3c
 def find_source(source: Any) -> Source:
@@ -83,6 +98,9 @@ def _checked(encoder: Any) -> Encoder:
 def load_encoders(source: Any, text: Any, device: Device, **options: Any) -> tuple[str, dict[str, Any]]:
     """The space of `source`, and the arguments of its backbone. `options` go to the image encoder."""
     row, options = find_source(source), {key: value for key, value in options.items() if value is not None}
+    # An image-text model brings its own text side, unless it is asked to serve as an image encoder only.
+    if row.takes is _is_hub_model and text is None and "resolution" not in options and has_two_towers(source):
+        row = row._replace(images=PairedImageEncoder, texts=PairedTextEncoder, space="aligned", settings=_grounded)
     if callable(row.texts) and (text is not None or "resolution" in options):
         raise ValueError(f"{source!r} has its own text encoder and resolution. Leave out text and resolution.")
     images = row.images(row.repository or source, device=device, **options)

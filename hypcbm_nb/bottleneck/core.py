@@ -129,6 +129,10 @@ class Bottleneck(Part):
         scores = self.scorer.scores(features)
         return self.tree.close(scores, self.concepts) if self.closure else scores
 
+    def probabilities(self, features: Tensor) -> Tensor:
+        """(N, M) how likely each concept is to be in each image."""
+        return self.scale.probability(self.scores(features), self.scorer.margins(features), self.scorer.sharpness)
+
     def bypass(self, features: Tensor) -> Tensor | float:
         """The part of the logits that does not pass through concepts."""
         if self.residual is None:

@@ -30,7 +30,23 @@ class ConceptScale(Part):
 
     def active(self, scores: Tensor) -> Tensor:
         """Which concepts count as seen."""
-        return scores > self.threshold
+        return scores > self.boundary
+
+    @property
+    def boundary(self) -> Tensor:
+        """The score at which each concept is as likely as not."""
+        return (self.absent + self.present) / 2 if self.signed else self.absent + self.threshold
+
+    def probability(self, scores: Tensor, margins: Tensor, sharpness: float | None = None) -> Tensor:
+        """How likely each concept is to be in each image. `margins` tell how far off a clipped score is."""
+        if self.threshold:
+            return scores
+        if not self.signed:
+            scores = torch.where(scores > 0, scores, torch.where(margins < 0, margins, -torch.inf))
+        slope = sharpness or _PRESENT_LOG_ODDS / (self.present - self.boundary).clamp_min(1e-9)
+        likely = (slope * (scores - self.boundary)).sigmoid()
+        # Rounding must not put a concept on the wrong side of a half.
+        return torch.where(self.active(scores), likely.clamp_min(0.5 + 1e-6), likely.clamp_max(0.5 - 1e-6))
 
     def cleared(self, scores: Tensor) -> Tensor:
         """Every concept made absent. A score that is lower already stays."""
@@ -43,8 +59,7 @@ class ConceptScale(Part):
 
     def strength(self, scores: Tensor) -> Tensor:
         """How brightly to draw each concept, from 0 to 1. Signed scores start halfway, or most would be lit."""
-        floor = (self.absent + self.present) / 2 if self.signed else self.absent + self.threshold
-        return ((scores - floor) / (self.present - floor).clamp_min(1e-9)).clamp(0, 1)
+        return ((scores - self.boundary) / (self.present - self.boundary).clamp_min(1e-9)).clamp(0, 1)
 
     def take(self, columns: list[int] | slice) -> Self:
         """The scale of some of the concepts."""
@@ -56,6 +71,7 @@ class ConceptScale(Part):
         return replace(self, **rows)
 
 
+_PRESENT_LOG_ODDS = 4
 _PER_CONCEPT = ("absent", "present", "class_means")
 
 # %% ../../nbs/api/bottleneck/scale.ipynb #f798c9c0

@@ -23,7 +23,7 @@ from ..concepts.generate import generate_concepts
 from ..concepts.wordnet import bare, wordnet
 from .accuracy import refit
 from .leakage import concept_removal, errors_fixed
-from ..lifts.registry import load_backbone
+from ..lifts.registry import default_source, load_backbone
 from ..models.cosine import PCBM, HybridPCBM, LinearProbe, RandomConcepts, SparsePCBM, ZeroShot
 from ..models.hypcbm import HypCBM
 from ..models.selective import LFCBM, LaBo, Yan
@@ -31,7 +31,7 @@ from ..models.supcbm import SupCBM
 
 # %% ../../nbs/api/evaluate/comparison.ipynb #e796e413
 def standard_methods(
-    concepts: Any, backbone: Any = "dinov2-small", budget: float = 10, parts: Any = None, scorer: Any = "auto"
+    concepts: Any, backbone: Any = None, budget: float = 10, parts: Any = None, scorer: Any = "auto"
 ) -> dict[str, Any]:
     """Unfitted models by name, all on one backbone. The SupCBM ones need `parts`, a two-level bank."""
     bank, backbone = load_concepts(concepts), load_backbone(backbone)
@@ -76,7 +76,7 @@ def compare(
     train: Any,
     test: Any,
     concepts: Any = None,
-    backbone: Any = "dinov2-small",
+    backbone: Any = None,
     *,
     parts: Any = None,
     methods: Iterable[str] | Mapping[str, Any] | None = None,
@@ -87,7 +87,7 @@ def compare(
     """One row per method. `methods` picks among `standard_methods` by name, or maps names to your own models."""
     if not isinstance(methods, Mapping):
         bank = generate_concepts(np.unique(unpack(train)[1]).tolist()) if concepts is None else concepts
-        standard = standard_methods(bank, backbone, budget, parts, scorer)
+        standard = standard_methods(bank, backbone or default_source(unpack(train)[0]), budget, parts, scorer)
         for name in (names := list(standard if methods is None else methods)):
             if name not in standard:
                 raise unknown("method", name, standard)

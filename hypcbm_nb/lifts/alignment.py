@@ -76,14 +76,15 @@ class LabelAlignment(Backbone):
     shapes: ClassVar = {"mean": "F", "projection": "F D", "meanings": "P T", "directions": "P D"}
 
     def embed(self, features: Tensor) -> Tensor:
-        return normalize(normalize(features - learned(self)["mean"]) @ self.tensors["projection"])
+        return normalize(normalize(self.whole(features) - learned(self)["mean"]) @ self.tensors["projection"])
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:
         return normalize(phrase_weights(self, texts) @ self.tensors["directions"])
 
     def aligned(self, training: Training, below: Tensor) -> tuple["LabelAlignment", Tensor]:
         """A fitted copy, and the (phrases, classes) memberships. Class names follow the concepts as phrases."""
-        features, targets, bank, n_classes = training.features, training.targets, training.bank, len(training.classes)
+        features, targets = self.whole(training.features), training.targets
+        bank, n_classes = training.bank, len(training.classes)
         mean = features.mean(0)
         unit = normalize(features - mean)
         means = unit.new_zeros(n_classes, unit.shape[1]).index_add_(0, targets, unit)

@@ -7,7 +7,7 @@ __all__ = ['Training', 'Hyperbolic', 'Wrapper', 'ExpMapped', 'learned']
 
 # %% ../../nbs/api/lifts/base.ipynb #5648ac10
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from torch import Tensor
@@ -19,7 +19,10 @@ from ..geometry.lorentz import exp_map
 # %% ../../nbs/api/lifts/base.ipynb #da64b22a
 @dataclass(frozen=True)
 class Training:
-    """What a backbone may learn from. `held_out` names concepts whose WordNet parents it must not use."""
+    """What a backbone may learn from. `held_out` names concepts whose WordNet parents it must not use.
+
+    `answers` has a row for each image and a column for each of the bank's concepts: 1, 0, or NaN for unknown.
+    """
 
     features: Tensor
     targets: Tensor
@@ -27,6 +30,7 @@ class Training:
     bank: ConceptBank
     seed: int = 0
     held_out: Collection[str] = ()
+    answers: Tensor | None = field(default=None, kw_only=True)
 
 # %% ../../nbs/api/lifts/base.ipynb #2f5846b8
 class Hyperbolic(Backbone):

@@ -110,7 +110,11 @@ class TeacherLift(Lift):
     shapes: ClassVar = Lift.shapes | {"mean": "F", "centre": "D", "student": "F D", "text_centre": "D"}
 
     def _learn(self, training: Training, below: Tensor) -> tuple[list[str], Members]:
-        features, unit, phrases = training.features, self.inner.embed(training.features), training.bank.names
+        features, unit, phrases = (
+            self.whole(training.features),
+            self.inner.embed(training.features),
+            training.bank.names,
+        )
         self.tensors = {"mean": features.mean(0), "centre": unit.mean(0)}
         inputs, outputs = normalize(features - self.tensors["mean"]), normalize(unit - self.tensors["centre"])
         gram = inputs.T @ inputs + torch.eye(inputs.shape[1], device=inputs.device)
@@ -120,6 +124,6 @@ class TeacherLift(Lift):
         return phrases, _taught(self._unit(features), self._directions(phrases), below)
 
     def _unit(self, features: Tensor) -> Tensor:
-        student = normalize(features - learned(self)["mean"]) @ self.tensors["student"]
+        student = normalize(self.whole(features) - learned(self)["mean"]) @ self.tensors["student"]
         teacher = normalize(self.inner.embed(features) - self.tensors["centre"])
         return normalize(student + self.settings["teacher_mix"] * teacher)

@@ -33,12 +33,19 @@ def _reference_nouns() -> dict[str, int]:
 
 # %% ../../nbs/api/lifts/order.ipynb #115c957c
 def _borrowed_parents(
-    names: Sequence[str], children: Sequence[str], encode: Callable[[list[str]], Tensor], held_out: Collection[str]
+    names: Sequence[str],
+    children: Sequence[str],
+    encode: Callable[[list[str]], Tensor],
+    held_out: Collection[str],
+    voters: Sequence[str] | None,
 ) -> Tensor:
     net, senses = wordnet(), concept_senses(names)
     hidden = {bare(name) for name in held_out} | {senses[name] for name in held_out if name in senses}
-    nouns = [(word, sense) for word, sense in _reference_nouns().items() if hidden.isdisjoint((word, sense))]
-    cosines = encode([bare(child) for child in children]) @ encode([word for word, _ in nouns]).T
+    known = _reference_nouns() if voters is None else concept_senses(voters)
+    nouns = [(word, sense) for word, sense in known.items() if hidden.isdisjoint((word, bare(word), sense))]
+    cosines = (
+        encode([bare(child) if voters is None else child for child in children]) @ encode([word for word, _ in nouns]).T
+    )
     nearest = cosines.cpu().topk(_NEIGHBOURS)
     columns: dict[int, list[int]] = {}
     for column, name in enumerate(names):
@@ -53,9 +60,15 @@ def _borrowed_parents(
 
 # %% ../../nbs/api/lifts/order.ipynb #b58f4bfe
 def concept_order(
-    bank: ConceptBank, encode: Callable[[list[str]], Tensor] | None, held_out: Collection[str] = ()
+    bank: ConceptBank,
+    encode: Callable[[list[str]], Tensor] | None,
+    held_out: Collection[str] = (),
+    voters: Sequence[str] | None = None,
 ) -> Tensor:
-    """(M, M) booleans, true where the row's concept lies under the column's. Transitive, with no cycles."""
+    """(M, M) booleans, true where the row's concept lies under the column's. Transitive, with no cycles.
+
+    `voters` replace the reference nouns, for an encoder too slow for those thousands. It then gets names as they are.
+    """
     names, place = bank.names, {name: row for row, name in enumerate(bank.names)}
     below = torch.zeros(len(names), len(names), dtype=torch.bool)
     for parent, child in bank.edges:
@@ -78,7 +91,7 @@ def concept_order(
             below[place[name], [place[parent] for parent, sense in senses.items() if sense in nodes]] = True
         unknown = [name for name in names if name in loose and name not in above]
         if unknown and encode is not None:
-            below[[place[name] for name in unknown]] = _borrowed_parents(names, unknown, encode, held_out)
+            below[[place[name] for name in unknown]] = _borrowed_parents(names, unknown, encode, held_out, voters)
     steps = scipy.sparse.csgraph.shortest_path(scipy.sparse.csr_matrix(below.numpy()), unweighted=True)
     reach = torch.from_numpy(steps).isfinite()
     return reach & ~reach.T

@@ -48,7 +48,7 @@ class LinearProbe(ConceptModel):
         return ConceptBank(["feature 0"])
 
     def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
-        scorer = FeatureScorer(backbone, examples.features.mean(0))
+        scorer = FeatureScorer(backbone, backbone.whole(examples.features).mean(0))
         bank = ConceptBank(f"feature {n}" for n in range(len(scorer.points)))
         return assemble(examples, scorer, dense_head(examples, scorer), bank=bank)
 

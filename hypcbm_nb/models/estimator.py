@@ -29,7 +29,7 @@ from ..backbones.base import Backbone
 from ..bottleneck import explanation, interventions
 from ..bottleneck.core import BLOCK, Bottleneck
 from ..bottleneck.edits import AddConcept, Ban, Edit, SetWeight
-from ..bottleneck.examples import Examples, encoded, is_single, labelled, rows_of
+from ..bottleneck.examples import Examples, answers_for, encoded, is_single, labelled, rows_of
 from ..bottleneck.fitting import HeadFitter
 from ..common.devices import Array, Device, to_numpy
 from ..common.errors import check_choice, listing, warn
@@ -41,7 +41,8 @@ from ..concepts.generate import generate_concepts
 from ..concepts.senses import is_held_out
 from ..data.dataset import ImageSet
 from ..hierarchy.calibration import ScalingLaw
-from ..lifts.registry import load_backbone
+from ..lifts.grounded import GroundedLift
+from ..lifts.registry import default_source, load_backbone
 from ..storage.files import write_model
 
 # %% ../../nbs/api/models/estimator.ipynb #db167725
@@ -81,7 +82,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     concepts : ConceptBank, or anything that `load_concepts` reads
         With `None`, a bank is generated from WordNet.
     backbone : str, path or Backbone
-        Anything that `load_backbone` takes.
+        Anything that `load_backbone` takes. With `None` it is "siglip2"; features from another encoder get the
+        label-trained lift.
     device : str or torch.device
         With `None`: CUDA, then MPS, then the CPU.
     random_state : int, RandomState or None
@@ -112,7 +114,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     """
 
     concepts: Any = None
-    backbone: Any = "dinov2-small"
+    backbone: Any = None
     _: KW_ONLY
     device: Device = None
     random_state: Any = 0
@@ -160,7 +162,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
         if weights is not None and (weights.shape != labels.shape or not (weights >= 0).all() or not weights.any()):
             raise ValueError(f"sample_weight must be {len(labels)} numbers, none negative and not all zero.")
-        backbone = self._checked(load_backbone(self.backbone, device=self.device))
+        backbone = self._checked(load_backbone(self.backbone or default_source(data), device=self.device))
         bank, features = self._bank_for(classes.tolist(), backbone), backbone.features(data)
         held_out = {name for name in bank.names if hold_out_pairs and is_held_out(name)}
         seed, targets = (
@@ -168,6 +170,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
             torch.tensor(codes, device=features.device),
         )
         examples = Examples(features, targets, classes.tolist(), bank, int(seed), held_out, images, weights)
+        if images is not None and images.annotations is not None and isinstance(backbone, GroundedLift):
+            examples = replace(examples, answers=answers_for(images.annotations, bank.names))
         fitted = self._fit(backbone, examples)
         self.training_: Examples | None = examples
         self.bottleneck_ = replace(fitted, classes=classes, note=explanation.method_note(self.tag, backbone))
@@ -216,6 +220,10 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     def transform(self, X: Any, on_error: str = "raise") -> Array:
         """(N, M) concept activations, with columns as in `concepts_`."""
         return self._blockwise(self.bottleneck_.scores, X, on_error)
+
+    def concept_proba(self, X: Any, on_error: str = "raise") -> Array:
+        """(N, M) the probability that each concept is in each image, with columns as in `concepts_`."""
+        return self._blockwise(self.bottleneck_.probabilities, X, on_error)
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Array:
         """`fit`, then `transform`, for use as a step of a pipeline."""

@@ -20,10 +20,11 @@ from ..bottleneck.core import Bottleneck
 from ..bottleneck.eta_sweep import sweep_eta
 from ..bottleneck.examples import Examples
 from ..bottleneck.fitting import assemble, linked_head
-from ..bottleneck.scorers import ConeScorer
+from ..bottleneck.scorers import ConeScorer, RegionConeScorer
 from ..common.errors import check_choice, warn
 from ..hierarchy.calibration import ScalingLaw, calibrate_eta, calibrate_eta_text
 from ..hierarchy.tree import ConceptTree, Edge
+from ..lifts.grounded import GroundedLift
 from ..lifts.registry import hyperbolic
 from .budgeted import BudgetedModel
 
@@ -36,7 +37,7 @@ class HypCBM(BudgetedModel):
     ----------
     eta : float, "auto" or "youden"
         η_img, how far outside its cone a concept is still active: a number, chosen on a validation split, or
-        calibrated on WordNet pairs.
+        calibrated on WordNet pairs. Under the default lift "auto" is 1.9, where a cone's edge is probability one half.
     k, tau : float
         The aperture constant (Eq. 5) and the norm filter (Eq. 4). By default the backbone's.
     eta_text : float, ScalingLaw, (slope, intercept) or "calibrate"
@@ -71,7 +72,7 @@ class HypCBM(BudgetedModel):
 
     eta_ = property(lambda self: float(self.bottleneck_.scorer.eta))
     eta_sweep_ = property(
-        lambda self: pd.DataFrame(self.bottleneck_.scorer.sweep, columns=["eta", "active", "accuracy"])
+        lambda self: pd.DataFrame(self.bottleneck_.scorer.sweep, columns=["eta", "active", "accuracy"], dtype=float)
     )
     eta_text_ = property(lambda self: (law := self.bottleneck_.scorer.eta_text) and ScalingLaw(*law))
 
@@ -96,7 +97,10 @@ class HypCBM(BudgetedModel):
                 f"{float(points.norm(dim=1).max()):.3f}. Lower tau, or give more specific concepts."
             )
         k = base.k if self.k is None else float(self.k)
-        scorer = ConeScorer(backbone, points[kept], points[~kept], backbone.curvature or 0.0, k)
+        parts: Any = (backbone, points[kept], points[~kept], backbone.curvature or 0.0, k)
+        answered = torch.zeros_like(kept) if examples.answers is None else ~examples.answers.isnan().all(0)
+        grounded = isinstance(backbone, GroundedLift)
+        scorer = RegionConeScorer(*parts, from_examples=answered.to(points)[kept]) if grounded else ConeScorer(*parts)
         return scorer, [name for name, keep in zip(names, kept.tolist(), strict=True) if keep]
 
     def _to_calibrate(self, scorer: ConeScorer) -> Backbone:
@@ -123,6 +127,11 @@ class HypCBM(BudgetedModel):
         if self.eta != "auto":
             return replace(scorer, eta=float(self.eta))
         fit, validation = examples.validation_split()
+        if isinstance(scorer, RegionConeScorer):
+            # Its cones were placed for this η, and accuracy must not move the boundary of what is true.
+            scorer = replace(scorer, eta=scorer.backbone.settings["eta"])
+            active = float((scorer.scores(validation.features) > 0).float().mean())
+            return replace(scorer, sweep=[[scorer.eta, active, None]])
         trial, concepts = self._placed(base, fit)
         head = linked_head(fit, concepts) if self.head == "matrix" else None
         eta, rows = sweep_eta(trial, self.head_fitter(fit), validation, head)

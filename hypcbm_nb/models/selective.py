@@ -45,9 +45,10 @@ class LFCBM(BudgetedModel):
     cutoff: float = 0.45
 
     def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
-        teacher, (mean, scale) = cosines_of(backbone, examples), standardiser(examples.features)
+        teacher, (mean, scale) = cosines_of(backbone, examples), standardiser(backbone.whole(examples.features))
         (inputs, wanted), (unseen, unseen_wanted) = (
-            ((part.features - mean) / scale, teacher.scores(part.features)) for part in examples.validation_split()
+            ((backbone.whole(part.features) - mean) / scale, teacher.scores(part.features))
+            for part in examples.validation_split()
         )
         # Least squares is close to the optimum already, so few steps are needed.
         ridge = inputs.T @ inputs + torch.eye(inputs.shape[1], device=inputs.device)

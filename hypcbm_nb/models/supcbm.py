@@ -158,8 +158,8 @@ class SupCBM(ConceptModel):
             )
         matrix = (matrix * (kind != "learned")).to(device).requires_grad_(kind == "learned")
         class_bias = torch.zeros(len(matrix), device=device, requires_grad=kind == "learned")
-        mean, scale = standardiser(examples.features)
-        inputs = (examples.features - mean) / scale
+        mean, scale = standardiser(whole := backbone.whole(examples.features))
+        inputs = (whole - mean) / scale
         weight = torch.zeros(len(links), inputs.shape[1], device=device, requires_grad=True)
         bias = pooled.float().mean(0).logit(1e-3).requires_grad_()
 

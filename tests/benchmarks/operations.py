@@ -89,7 +89,7 @@ def embedding(device):
         for row, path in enumerate(paths):
             train[row].resize((500, 375)).save(path, quality=90)
         for precision in ("float32", "bfloat16", "int8") if device == "cpu" else ("float32", "float16"):
-            backbone = hc.load_backbone(precision=precision, device=device)
+            backbone = hc.load_backbone("dinov2-small", precision=precision, device=device)
             encoder = backbone.image_encoder
             prepared = [encoder.prepare(image) for image in hc.load_images(paths)]
 

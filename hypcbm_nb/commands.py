@@ -120,6 +120,10 @@ def predict(
         ]
         if loaded.note:
             warn(loaded.note)
+    if loaded.bottleneck_.familiarity is not None and (readable := table.label.notna().to_numpy()).any():
+        table["familiar"] = pd.Series(loaded.is_known(data[readable]), table.index[readable], object)
+        if strangers := int(table.familiar.eq(False).sum()):
+            warn(f"{strangers} of the images are unlike the training images, and may be none of the classes.")
     print(f"Wrote {hc.write_table(table, out)}" if out else csv_text(table).rstrip("\n"))
 
 # %% ../nbs/api/command_line/commands.ipynb #81defe94

@@ -29,6 +29,7 @@ def test_fit_predict_report_and_evaluate(tiny_vit, train, tmp_path, monkeypatch)
     table = pd.read_csv(io.StringIO(run("predict", "m.safetensors", "photos", "--skip-unreadable", "--explain").stdout))
     good = table.dropna(subset="label")
     assert len(table) == 121 and good.label.tolist() == hc.load("m.safetensors").predict(good.image).tolist()
+    assert good.familiar.tolist() == hc.load("m.safetensors").is_known(good.image).tolist()
     assert run("explore", "m.safetensors", "photos", "--report", "r.html").exit_code == 0
     assert "whiskers" in (tmp_path / "r.html").read_text()
     assert "linear_probe" in run("evaluate", "photos", "anec", *options, "--budgets", "1,2").stdout

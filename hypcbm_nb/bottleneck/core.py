@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from .novelty import Familiarity
 from .part import Part
 from .scale import ConceptScale
 from .scorers import Scorer
@@ -23,8 +24,9 @@ from ..common.devices import Array
 from ..common.errors import listing, unknown, warn
 from ..common.names import match_names
 from ..concepts.bank import ConceptBank
+from ..hierarchy.implications import rivals_in
 from ..hierarchy.propagation import Propagator
-from ..hierarchy.tree import ConceptTree
+from ..hierarchy.tree import ConceptTree, Edge
 from ..sparse.head import Head
 
 # Rows that are scored at once, which bounds the memory of a prediction.
@@ -49,6 +51,7 @@ class Bottleneck(Part):
     the log. With `closure`, a concept is as active as its most active descendant. With `exact_ties`, classes with
     equal weights get equal logits to the last bit. `note` is what a reader of its explanations must know.
     `trained_on` holds the `fingerprints` of the training images, if they had any.
+    A `linked` head has positive weights only, on each class's own concepts. `familiarity` tells strange images.
     """
 
     tag = "bottleneck"
@@ -69,6 +72,8 @@ class Bottleneck(Part):
     exact_ties: bool = False
     pairs_held_out: bool = False
     trained_on: Tensor | None = None
+    linked: bool = False
+    familiarity: Familiarity | None = None
 
     @cached_property
     def place(self) -> dict[str, int]:
@@ -84,6 +89,33 @@ class Bottleneck(Part):
     def propagator(self) -> Propagator:
         """Carries a person's changes through the tree."""
         return Propagator(self.tree, self.place, self.scale.absent, self.scale.present)
+
+    @cached_property
+    def links(self) -> Tensor:
+        """(concepts, classes): the bank's class links."""
+        rows = {name: row for row, name in enumerate(self.bank.names)}
+        links = self.bank.links(self.classes.tolist(), quiet=True)[[rows[name] for name in self.concepts]]
+        return torch.tensor(links, device=self.head.bias.device)
+
+    @cached_property
+    def inherited_links(self) -> Tensor:
+        """`links`, where a class also has the bank's ancestors of its concepts."""
+        given = ConceptTree(self.bank.names, [Edge(parent, child) for parent, child in self.bank.edges])
+        return given.close(self.links.T, self.concepts).T
+
+    @cached_property
+    def rivals(self) -> dict[str, list[str]]:
+        """The concepts that each one excludes."""
+        return rivals_in(self.bank)
+
+    def novelty(self, features: Tensor) -> Tensor:
+        """(N,) how strange each image is: about 0 for a typical known one, and above 1 for an unfamiliar one."""
+        if self.familiarity is None:
+            raise ValueError(
+                "This model cannot tell unfamiliar images: it was fitted on too few images, or saved by an earlier "
+                "release. Give model.use_training_data ten or more images, with two or more per class."
+            )
+        return self.familiarity.novelty(self.scorer.backbone.whole(features))
 
     def columns(self, nodes: Iterable[str]) -> list[int]:
         """The columns of those nodes that have one."""

@@ -20,8 +20,9 @@ import torch
 from sklearn.utils import column_or_1d
 from torch import Tensor
 
-from ..backbones.base import as_features
+from ..backbones.base import Backbone, as_features
 from .core import BLOCK, Bottleneck
+from .novelty import Familiarity, fit_familiarity
 from .scale import ConceptScale, measure_scale
 from .scorers import Scorer
 from ..common.devices import Array, to_numpy
@@ -121,6 +122,26 @@ class Examples(Training):
             return self.rows(~stratified_mask(labels, 1 - most / len(labels), self.seed)).validation_split(len(labels))
         mask = stratified_mask(labels, 0.2, self.seed, groups)
         return self.rows(~mask), self.rows(mask if mask.any() else ~mask)
+
+    def matching(self, bottleneck: Bottleneck) -> Self:
+        """These examples for the bottleneck's classes: with those that its edits added, and without any others."""
+        if (classes := bottleneck.classes.tolist()) == list(self.classes):
+            return self
+        targets = self.targets.new_tensor([classes.index(c) if c in classes else -1 for c in self.classes])[
+            self.targets
+        ]
+        own = replace(self, targets=targets, classes=classes, images=None, answers=None).rows(to_numpy(targets >= 0))
+        for label, rows in (edit.new_class for edit in bottleneck.edits if edit.new_class):
+            if label not in self.classes:
+                weights = None if own.weights is None else np.pad(own.weights, (0, len(rows)), "mean")
+                targets = torch.cat([own.targets, own.targets.new_full((len(rows),), classes.index(label))])
+                own = replace(own, features=torch.cat([own.features, rows]), targets=targets, weights=weights)
+        return own
+
+    def familiarity(self, backbone: Backbone) -> Familiarity | None:
+        """What these images look like."""
+        groups = None if self.images is None else self.images.groups
+        return fit_familiarity(backbone.whole(self.features), self.targets, groups)
 
     @cached_property
     def _kept(self) -> dict[Scorer, Any]:

@@ -77,6 +77,7 @@ class Explanation(Report):
     versus: Any = None
     note: str = ""
     parts: dict[str, str] | None = None
+    unfamiliar: bool = False
 
     def by_part(self) -> pd.DataFrame:
         """For a two-level bank: each part's summed contribution, and its most active description."""
@@ -92,7 +93,8 @@ class Explanation(Report):
     def _headline(self) -> str:
         against = "" if self.versus is None else f" rather than {self.versus}"
         total = f"logit {self.logit:.2f} = concepts {self.logit - self.bias:.2f} + bias {self.bias:.2f}"
-        return f"{self.label}{against} (probability {self.probability:.1%}): {total}"
+        caution = "This image is unlike the training images, and may be none of the classes. " * self.unfamiliar
+        return f"{caution}{self.label}{against} (probability {self.probability:.1%}): {total}"
 
     def _table(self) -> pd.DataFrame:
         return self.by_part() if self.parts else _largest(self.contributions)
@@ -144,4 +146,5 @@ def explain(
     table = _contributions(bottleneck.concepts, scores[0], weights)
     parts = {name: part for name in table.concept if name in bank and (part := bank[name].part)}
     logit, probability = float(table.contribution.sum()) + bias, float(logits.softmax(0)[chosen])
-    return Explanation(classes[chosen], probability, logit, bias, table, versus, bottleneck.note, parts)
+    unfamiliar = bottleneck.familiarity is not None and bool(bottleneck.novelty(features) > 1)
+    return Explanation(classes[chosen], probability, logit, bias, table, versus, bottleneck.note, parts, unfamiliar)

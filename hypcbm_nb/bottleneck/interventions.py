@@ -6,7 +6,7 @@
 __all__ = ['Intervention', 'intervene', 'suggest']
 
 # %% ../../nbs/api/bottleneck/interventions.ipynb #1a24d400
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,7 @@ class Intervention(Report):
     classes: Array
     concepts: list[str]
     note: str = ""
+    contradictions: Sequence[str] = ()
 
     @property
     def changes(self) -> pd.DataFrame:

@@ -18,7 +18,10 @@ from .scorers import Scorer
 # %% ../../nbs/api/bottleneck/scale.ipynb #05389cc2
 @dataclass(frozen=True, eq=False)
 class ConceptScale(Part):
-    """`absent` and `present` have an entry per concept. `class_means` is (concepts, classes)."""
+    """`absent` and `present` have an entry per concept. `class_means` is (concepts, classes).
+
+    So is `class_rates`, the share of each class's training images that show each concept.
+    """
 
     tag = "scale"
 
@@ -27,6 +30,13 @@ class ConceptScale(Part):
     class_means: Tensor
     threshold: float = 0.0
     signed: bool = False
+    class_rates: Any = None
+
+    def __post_init__(self) -> None:
+        if self.class_rates is None:
+            # For files without them. A class whose every image shows a concept has a mean about halfway to "present".
+            estimate = 2 * (self.class_means - self.absent[:, None]) / self.span[:, None]
+            object.__setattr__(self, "class_rates", estimate.clamp(0, 1))
 
     def active(self, scores: Tensor) -> Tensor:
         """Which concepts count as seen."""
@@ -72,7 +82,7 @@ class ConceptScale(Part):
 
 
 _PRESENT_LOG_ODDS = 4
-_PER_CONCEPT = ("absent", "present", "class_means")
+_PER_CONCEPT = ("absent", "present", "class_means", "class_rates")
 
 # %% ../../nbs/api/bottleneck/scale.ipynb #f798c9c0
 def measure_scale(scorer: Scorer, scores: Tensor, targets: Tensor, n_classes: int, usual: float = 1) -> ConceptScale:
@@ -84,6 +94,9 @@ def measure_scale(scorer: Scorer, scores: Tensor, targets: Tensor, n_classes: in
     else:
         high = ordered.gather(0, len(scores) - 1 - (scores > 0).sum(0, keepdim=True) // 10)[0]
         low, high = torch.zeros_like(high), torch.where(high > 0, high, high[high > 0].median().nan_to_num(usual))
-    totals = scores.new_zeros(n_classes, scores.shape[1]).index_add_(0, targets, scores)
-    means = totals.T / targets.bincount(minlength=n_classes).clamp_min(1)
-    return ConceptScale(low.to(device), high.to(device), means.to(device), scorer.threshold, scorer.signed)
+    counts, blank = targets.bincount(minlength=n_classes).clamp_min(1), scores.new_zeros(n_classes, scores.shape[1])
+    seen = ConceptScale(low, high, blank.T, scorer.threshold, scorer.signed).strength(scores) > 0
+    means, rates = (blank.index_add(0, targets, values).T / counts for values in (scores, seen.to(scores)))
+    return ConceptScale(
+        low.to(device), high.to(device), means.to(device), scorer.threshold, scorer.signed, rates.to(device)
+    )

@@ -63,12 +63,6 @@ class Scorer(Part):
         """What each concept was learned from: "phrase", "examples" or "class labels"."""
         return ["class labels" if self.backbone.label_trained else "phrase"] * len(self.points)
 
-    def taught(
-        self, column: int | None, phrase: str | None, yes: Tensor, no: Tensor, background: Tensor | None = None
-    ) -> Self:
-        """A scorer of one concept, moved by examples from that of a `column`, or a `phrase`, or from nothing."""
-        raise ValueError("This model cannot learn a concept from examples. Use HypCBM with backbone='siglip2'.")
-
     def of_phrases(self, phrases: Sequence[str]) -> Self:
         """A scorer like this one, for other concepts."""
         return replace(self, points=self.backbone.encode_text(phrases))
@@ -81,6 +75,24 @@ class Scorer(Part):
         """A scorer of these concepts followed by the other's."""
         rows: Any = {name: torch.cat([getattr(self, name), getattr(other, name)]) for name in self.per_concept}
         return replace(self, **rows)
+
+    def taught(self, column: int | None, phrase: str, yes: Tensor, no: Tensor, background: Tensor) -> Self:
+        """A scorer of one concept, a column or else a new phrase, after the features of some examples.
+
+        Its point turns toward what tells `yes` from `no`, and then toward or away from the `background`'s mean until
+        its threshold lies between the two. The background stands in for a side that has no examples.
+        """
+        start, count = self.of_phrases([phrase]) if column is None else self.take([column]), len(yes) + len(no)
+        if not len(yes):
+            yes = background[start.margins(background)[:, 0].topk(max(1, len(background) // 20)).indices]
+        sides = yes, no if len(no) else background[:: max(1, len(background) // 500)]
+        pro, contra, usual = (normalize(self.backbone.embed(rows)).mean(0, True) for rows in (*sides, background))
+        # The phrase weighs as much as ten examples, and the name of a new concept as much as one.
+        turned = normalize((1 if column is None else 10) * normalize(start.points) + count * normalize(pro - contra))
+        slides = torch.linspace(-3, 3, 601, device=turned.device)[:, None] * normalize(usual)
+        trials = replace(start, points=normalize(turned + slides) * start.points.norm())
+        middle = sum(trials.margins(rows).quantile(0.5, dim=0) for rows in sides) / 2
+        return trials.take([int(torch.as_tensor(middle - self.threshold).abs().argmin())])
 
     def edges(self, names: Sequence[str], given: Sequence[Edge] = (), first_new: int = 0) -> list[Edge]:
         """The tree's edges: the `given` ones, and any that the scorer sees among the nodes from `first_new` on."""
@@ -151,10 +163,8 @@ class RegionConeScorer(ConeScorer):
         points = self.backbone.encode_text(phrases)
         return replace(self, points=points, from_examples=points.new_zeros(len(points)))
 
-    def taught(
-        self, column: int | None, phrase: str | None, yes: Tensor, no: Tensor, background: Tensor | None = None
-    ) -> Self:
-        start = self.points[[column]] if column is not None else self.of_phrases([phrase]).points if phrase else None
+    def taught(self, column: int | None, phrase: str, yes: Tensor, no: Tensor, background: Tensor) -> Self:
+        start = self.of_phrases([phrase]).points if column is None else self.points[[column]]
         point = self.backbone.taught(start, yes, no, background)
         return replace(self, points=point, from_examples=point.new_ones(1))
 
@@ -188,6 +198,9 @@ class TopCosineScorer(CosineScorer):
 class _Trained(Scorer):
     def of_phrases(self, phrases: Sequence[str]) -> Self:
         raise ValueError("This model cannot score a new phrase. Add it to the bank and fit again.")
+
+    def taught(self, column: int | None, phrase: str, yes: Tensor, no: Tensor, background: Tensor) -> Self:
+        raise ValueError("This model's concepts are a trained layer, which cannot be taught. Use HypCBM or PCBM.")
 
 
 @dataclass(frozen=True, eq=False)

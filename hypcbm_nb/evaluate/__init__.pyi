@@ -17,3 +17,4 @@ from .leakage import cub_part_points as cub_part_points
 from .leakage import errors_fixed as errors_fixed
 from .responses import intervention_response as intervention_response
 from .stability import robustness as robustness
+from .corrections import corrections as corrections

@@ -17,6 +17,7 @@ from ..backbones.base import Backbone
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.examples import Examples
 from ..bottleneck.fitting import HeadFitter, assemble
+from ..bottleneck.links import with_measured_links
 from ..bottleneck.scorers import CosineScorer, Scorer
 from .estimator import ConceptModel, fitted_part
 from ..sparse.head import Head, check_budgets
@@ -74,6 +75,7 @@ class BudgetedModel(ConceptModel):
 
     def _with_head(self, examples: Examples, scorer: Scorer, **parts: Any) -> Bottleneck:
         draft = assemble(examples, scorer, **parts)
+        draft = with_measured_links(draft) if draft.linked else draft
         path = self.head_fitter(examples).path(draft, [self.budget, *self.budgets])
         return replace(draft, head=path[self.budget], path=path)
 
@@ -91,7 +93,14 @@ class BudgetedModel(ConceptModel):
                 path = path | twin.head_fitter().path(states[0], [budget])
             fitted = replace(states[0], head=path[budget], path=path)
             for edit, state in zip(self.edits_, states[1:], strict=True):
-                again = replace(edit, refit=edit.refit and self.can_refit, fixed=None, broken=None, held_out=0)
+                # A new class has no weights at all until it is fitted.
+                again = replace(
+                    edit,
+                    refit=edit.refit and (self.can_refit or bool(edit.new_class)),
+                    fixed=None,
+                    broken=None,
+                    held_out=0,
+                )
                 fitted = again.settled(
                     replace(state, head=fitted.head, path=path, edits=fitted.edits), twin.head_fitter
                 )

@@ -16,7 +16,7 @@ from torch.nn.functional import cross_entropy, normalize
 from ..backbones.base import Backbone
 from ..bottleneck.core import Bottleneck, Residual
 from ..bottleneck.examples import Examples
-from ..bottleneck.fitting import assemble, linked_head
+from ..bottleneck.fitting import assemble, matrix_head
 from ..bottleneck.scorers import CosineScorer, FeatureScorer, TopCosineScorer
 from ..concepts.bank import ConceptBank
 from .budgeted import BudgetedModel
@@ -62,7 +62,7 @@ class ZeroShot(ConceptModel):
         return True
 
     def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
-        return assemble(examples, cosines_of(backbone, examples), linked_head(examples, examples.bank.names))
+        return assemble(examples, cosines_of(backbone, examples), matrix_head(examples, examples.bank.names))
 
 # %% ../../nbs/api/models/cosine.ipynb #e33a0d03
 class HybridPCBM(BudgetedModel):

@@ -26,11 +26,13 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from ..backbones.base import Backbone
-from ..bottleneck import explanation, interventions
+from ..bottleneck import answers as answering
+from ..bottleneck import explanation, interventions, lessons
 from ..bottleneck.core import BLOCK, Bottleneck
 from ..bottleneck.edits import AddConcept, Ban, Edit, SetWeight
 from ..bottleneck.examples import Examples, answers_for, encoded, is_single, labelled, rows_of
 from ..bottleneck.fitting import HeadFitter
+from ..bottleneck.new_classes import AddClass, new_label
 from ..common.devices import Array, Device, to_numpy
 from ..common.errors import check_choice, listing, warn
 from ..common.files import PathLike
@@ -174,7 +176,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
             examples = replace(examples, answers=answers_for(images.annotations, bank.names))
         fitted = self._fit(backbone, examples)
         self.training_: Examples | None = examples
-        self.bottleneck_ = replace(fitted, classes=classes, note=explanation.method_note(self.tag, backbone))
+        note, familiarity = explanation.method_note(self.tag, backbone), examples.familiarity(backbone)
+        self.bottleneck_ = replace(fitted, classes=classes, note=note, familiarity=familiarity)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -195,6 +198,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def _become(self, value: Bottleneck, undone: tuple[Bottleneck, ...] = ()) -> None:
         self._bottleneck, self._undone = value, undone
+        self.training_ = self.training_ and self.training_.matching(value)
         for reference in list(_WATCHERS.get(self, ())):
             if callback := reference():
                 callback()
@@ -295,12 +299,41 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         features = rows_of(self.bottleneck_, image, one=True)
         return interventions.suggest(self.bottleneck_, features, label, most, allow, propagate)
 
+    def answer(self, images: Any, answers: Mapping[str, Any], *, propagate: Any = True) -> interventions.Intervention:
+        """Predict after a person has said which concepts are in the picture (`True`) and which are not (`False`).
+
+        The answers flow through the "tree", the class "links", both (`True`) or neither (`False`). They are never
+        overwritten, and contradictions are named. `intervene` is the paper's rule, which moves branches only.
+        """
+        features = rows_of(self.bottleneck_, images)
+        return answering.answer(self.bottleneck_, features, answers, propagate, is_single(images))
+
+    def ask(self, image: Any, answers: Mapping[str, Any] | None = None) -> str | None:
+        """The concept whose answer is expected to help most, given the `answers` so far. `None` there is a skip."""
+        features = rows_of(self.bottleneck_, image, one=True)
+        return answering.ask(self.bottleneck_, features, {} if answers is None else answers)
+
+    def novelty(self, X: Any) -> Array:
+        """How strange each image is: about 0 for a typical one of the known classes, and above 1 if unfamiliar."""
+        return self._blockwise(
+            lambda rows: self.bottleneck_.novelty(rows)[:, None], rows_of(self.bottleneck_, X), "raise"
+        )[:, 0]
+
+    def is_known(self, X: Any) -> Array:
+        """Whether each image is like the training images. About 95% of new images of the known classes are."""
+        return self.novelty(X) <= 1
+
     def use_training_data(self, X: Any, y: Any = None, sample_weight: Array | None = None) -> Self:
-        """Give a loaded model its training images back, so that it can refit."""
-        features, targets = encoded(self.bottleneck_, (X, y))
-        if set(targets.tolist()) != set(range(len(self.classes_))):
+        """Give a loaded model its training images back, so that it can refit. Added classes may be left out."""
+        fitted, classes = self.bottleneck_, self.classes_.tolist()
+        features, targets = encoded(fitted, (X, y))
+        rows, codes = targets.unique(return_inverse=True)
+        given, added = [classes[row] for row in rows.tolist()], [e.new_class[0] for e in fitted.edits if e.new_class]
+        if rows[0] < 0 or {*given, *added} != set(classes):
             raise ValueError("The training data must have the model's classes, all of them and no others.")
-        self.training_ = Examples(features, targets, self.classes_.tolist(), self.bank_, weights=sample_weight)
+        self.training_ = Examples(features, codes, given, self.bank_, weights=sample_weight).matching(fitted)
+        if fitted.familiarity is None:
+            self._become(replace(fitted, familiarity=self.training_.familiarity(self.backbone_)), self._undone)
         return self
 
     def head_fitter(self) -> HeadFitter:
@@ -317,7 +350,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         entry: Edit = after.edits[-1]
         if held_out is not None:
             features, targets = encoded(after, held_out)
-            was, now = (each.predicted(features) == targets for each in (before, after))
+            truth, there = after.classes[to_numpy(targets)], to_numpy(targets >= 0)
+            was, now = ((each.classes[to_numpy(each.predicted(features))] == truth) & there for each in (before, after))
             entry = replace(entry, fixed=int((now & ~was).sum()), broken=int((was & ~now).sum()), held_out=len(now))
         self.bottleneck_ = replace(after, edits=(*before.edits, entry))
         return entry
@@ -358,6 +392,36 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         """Add a phrase, under `parents` if given, and refit the head."""
         (name,), above = ConceptBank([phrase]).names, [self.tree_.resolve(parent) for parent in several(parents)]
         return self._commit(AddConcept(name, [name], refit=True, arguments={"parents": above}), held_out)
+
+    def teach(self, concept: str, yes: Any = (), no: Any = (), *, parents: Any = (), held_out: Any = None) -> Edit:
+        """Move a concept toward the images `yes` and away from `no`, or make a new one under `parents`, and refit.
+
+        An example is an image, a row of features, or a region `(image, (left, top, right, bottom))`. Lessons on one
+        concept add up. A loaded model needs `use_training_data` first; its earlier lessons are in the file.
+        """
+        name = self.tree_.resolve(concept) if concept in self.tree_ else ConceptBank([concept]).names[0]
+        call = {"parents": [self.tree_.resolve(parent) for parent in several(parents)]}
+        if name in self.tree_ and not set(call["parents"]) <= set(self.tree_.parents(name)):
+            raise ValueError(f"{name!r} has its place in the tree already. Move it with model.tree_.add_edge.")
+        self.head_fitter()
+        pro, contra = (lessons.shown(self.bottleneck_, side) for side in (yes, no))
+        return self._commit(lessons.Teach(name, [name], refit=True, arguments=call, yes=pro, no=contra), held_out)
+
+    def worth_labelling(self, concept: str, data: Any, count: int = 10) -> Array:
+        """The rows of `data` that a next lesson on `concept` would gain most from."""
+        return lessons.worth_labelling(self.bottleneck_, concept, rows_of(self.bottleneck_, data), count)
+
+    def add_class(self, name: Any, images: Any, *, held_out: Any = None) -> Edit:
+        """Add a class from some of its images, and refit the head. Earlier edits hold.
+
+        A loaded model needs `use_training_data` first; the images of classes that were added earlier are in the file.
+        """
+        label = new_label(self.bottleneck_, name)
+        self.head_fitter()
+        edit = self._commit(AddClass(label, [], refit=True, images=lessons.shown(self.bottleneck_, images)), held_out)
+        if self.backbone_.label_trained:
+            warn("This backbone learned its concepts from the earlier classes. A new fit will know the new one better.")
+        return edit
 
     def undo(self) -> Edit:
         """Take back the last edit, and return it."""

@@ -19,7 +19,7 @@ from ..backbones.base import Backbone
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.eta_sweep import sweep_eta
 from ..bottleneck.examples import Examples
-from ..bottleneck.fitting import assemble, linked_head
+from ..bottleneck.fitting import assemble, matrix_head
 from ..bottleneck.scorers import ConeScorer, RegionConeScorer
 from ..common.errors import check_choice, warn
 from ..hierarchy.calibration import ScalingLaw, calibrate_eta, calibrate_eta_text
@@ -46,8 +46,9 @@ class HypCBM(BudgetedModel):
         Which edges the tree follows.
     closure : bool
         Raise each concept to its most active descendant, so that no child is active without its parent.
-    head : "sparse" or "matrix"
-        The elastic net, or SupCBM's fixed matrix of class links.
+    head : "sparse", "linked" or "matrix"
+        The elastic net; the same with positive weights only, on each class's own concepts (the bank's links, or else
+        links measured from the images); or SupCBM's fixed matrix of class links.
 
     Attributes
     ----------
@@ -78,7 +79,7 @@ class HypCBM(BudgetedModel):
 
     def _checked(self, backbone: Backbone) -> Backbone:
         super()._checked(backbone)
-        check_choice("head", self.head, ["sparse", "matrix"])
+        check_choice("head", self.head, ["sparse", "linked", "matrix"])
         check_choice("edges", self.edges, ["all", "cones", "given"])
         if self.eta not in ("auto", "youden") and not (isinstance(self.eta, numbers.Real) and 0 < self.eta < math.inf):
             raise ValueError(f"eta must be a positive number, 'auto' or 'youden', not {self.eta!r}.")
@@ -133,7 +134,7 @@ class HypCBM(BudgetedModel):
             active = float((scorer.scores(validation.features) > 0).float().mean())
             return replace(scorer, sweep=[[scorer.eta, active, None]])
         trial, concepts = self._placed(base, fit)
-        head = linked_head(fit, concepts) if self.head == "matrix" else None
+        head = matrix_head(fit, concepts) if self.head == "matrix" else None
         eta, rows = sweep_eta(trial, self.head_fitter(fit), validation, head)
         return replace(scorer, eta=eta, sweep=rows)
 
@@ -144,8 +145,8 @@ class HypCBM(BudgetedModel):
         tree = ConceptTree(bank.names, scorer.edges(nodes, [Edge(*pair, "bank") for pair in bank.edges]), self.edges)
         parts: dict[str, Any] = {"concepts": concepts, "tree": tree, "closure": self.closure}
         if self.head == "matrix":
-            return assemble(examples, scorer, linked_head(examples, concepts), **parts)
-        if not (fitted := self._with_head(examples, scorer, **parts)).head.weight.any():
+            return assemble(examples, scorer, matrix_head(examples, concepts), **parts)
+        if not (fitted := self._with_head(examples, scorer, **parts, linked=self.head == "linked")).head.weight.any():
             warn(
                 f"The head uses no concept at eta={scorer.eta:g}. Raise eta, use 'auto', or see diagnose(model, data)."
             )

@@ -20,13 +20,16 @@ def disagreements(bottleneck: Bottleneck) -> Iterator[str]:
         yield "a concept or a class is named twice"
     if not set(b.concepts) <= set(b.bank.names) <= set(b.tree.nodes) | set(b.nodes[:-width]):
         yield "its concepts, bank and tree have different names"
-    if (scale.absent.shape, scale.present.shape, scale.class_means.shape) != ((width,), (width,), (width, height)):
+    shapes = [part.shape for part in (scale.absent, scale.present, scale.class_means, scale.class_rates)]
+    if shapes != [(width,), (width,), (width, height), (width, height)]:
         yield "its scale has another size than its concepts and classes"
     if hasattr(b.scorer, "roots") and len(b.scorer.roots) + width != len(b.nodes):
         yield "it has more or fewer cones than concepts"
     scores = b.scores(features := scale.absent.new_ones(1, b.n_features))
     if scores.shape != (1, width) or not torch.isfinite(b.logits(features, scores)).all():
         yield "its scorer does not give a finite score for each concept"
+    if b.familiarity and (len(b.familiarity.means) != height or not b.novelty(features).isfinite().all()):
+        yield "what it knows of its training images does not fit its classes"
     for edit in (*reversed(b.edits), None):
         if (*b.head.weight.shape, *b.head.bias.shape) != (len(b.classes), len(b.concepts), len(b.classes)):
             yield "a head has another size than its concepts and classes"

@@ -108,7 +108,7 @@ def test_contradictions_are_named(linked, train):
 def test_the_question_has_the_most_information_and_is_never_one_that_is_settled(linked, hard):
     chances = yes_chances(linked.bottleneck_).numpy()
     for image in hard[:6]:
-        belief = scipy.special.softmax(linked.predict_logits([image])[0] / 1.5)
+        belief = scipy.special.softmax(linked.predict_logits([image])[0])
         joints = [np.outer([1, 0], belief * row) + np.outer([0, 1], belief * (1 - row)) for row in chances]
         gains = [scipy.stats.entropy(joint.ravel(), np.outer(joint.sum(1), belief).ravel()) for joint in joints]
         assert gains[linked.concepts_.index(linked.ask(image))] == pytest.approx(max(gains), abs=1e-4)

@@ -30,10 +30,6 @@ def yes_chances(bottleneck: Bottleneck) -> Tensor:
     return torch.lerp(rates, links.to(rates), _LINK_SHARE * told.to(rates)).clamp(_SLIP, 1 - _SLIP)
 
 # %% ../../nbs/api/bottleneck/answers.ipynb #153b3499
-# The head is surer of its errors than it should be, so its logits are softened before they meet an answer.
-_TEMPERATURE = 1.5
-
-
 def _evidence(bottleneck: Bottleneck) -> Tensor:
     chances, banned = yes_chances(bottleneck), pinned_weights(bottleneck).T == 0
     return torch.where(banned, chances.mean(1, keepdim=True), chances)
@@ -47,19 +43,27 @@ def _beliefs(bottleneck: Bottleneck, logits: Tensor, answers: Sequence[Mapping[s
             if columns := bottleneck.columns_under(name):
                 chance = chances[columns].amax(0)
                 support[row] += (chance if value else 1 - chance).log()
-    return (logits / _TEMPERATURE).softmax(1), (logits / _TEMPERATURE + support).softmax(1)
+    return logits.softmax(1), (logits + support).softmax(1)
 
 # %% ../../nbs/api/bottleneck/answers.ipynb #6fcbe986
+# Steps of this size, in units of a concept's largest weight, stay stable with ten concepts moving for one class.
+_STEPS, _STEP = 12, 0.4
 # Smaller moves, as a share of a concept's span, are not worth reporting as changes.
 _SMALLEST_MOVE = 0.02
 
 
-def _through_links(bottleneck: Bottleneck, scores: Tensor, before: Tensor, after: Tensor) -> Tensor:
-    scale, chances = bottleneck.scale, yes_chances(bottleneck)
-    kept = ((after @ chances.T) / (before @ chances.T)).clamp(max=1)
-    gain = ((after - before) @ (scale.class_means - scale.absent[:, None]).T).relu()
-    move = gain - (1 - kept) * (scores - scale.cleared(scores))
-    return torch.where(move.abs() > _SMALLEST_MOVE * scale.span, scores + move, scores)
+def _through_links(
+    bottleneck: Bottleneck, features: Tensor, scores: Tensor, settled: Tensor, before: Tensor, after: Tensor
+) -> Tensor:
+    scale, chances, weight = bottleneck.scale, yes_chances(bottleneck), bottleneck.head.weight
+    ratio = ((after @ chances.T) / (before @ chances.T)).masked_fill(settled, 1)
+    low = torch.where(ratio < 1, scale.cleared(scores), scores)
+    high = torch.where(ratio > 1, torch.maximum(scores, scale.present), scores)
+    moved, pace = torch.lerp(low, scores, ratio.clamp(max=1)), _STEP / weight.square().amax(0).clamp_min(1e-12)
+    for _ in range(_STEPS):
+        pull = (after - bottleneck.logits(features, moved).softmax(1)) @ weight
+        moved = (moved + pace * pull).clamp(low, high)
+    return torch.where((moved - scores).abs() > _SMALLEST_MOVE * scale.span, moved, scores)
 
 
 def _states(bottleneck: Bottleneck, answers: Sequence[Mapping[str, bool]], by_tree: bool) -> Tensor:
@@ -83,16 +87,17 @@ def answered(
     answers: Sequence[Mapping[str, bool]],
     propagate: Any = True,
 ) -> Tensor:
-    """(N, M) `scores` after each image's own answers. The answers are set last, so nothing overwrites them."""
+    """(N, M) `scores` after each image's own answers."""
     check_choice("propagate", propagate, PROPAGATIONS)
-    ways, scale, moved = PROPAGATIONS[propagate], bottleneck.scale, scores
-    if "links" in ways:
-        beliefs = _beliefs(bottleneck, bottleneck.logits(features, scores), answers)
-        moved = _through_links(bottleneck, scores, *beliefs)
+    ways, scale = PROPAGATIONS[propagate], bottleneck.scale
     states = _states(bottleneck, answers, "tree" in ways)
-    return torch.where(
-        states > 0, torch.maximum(scores, scale.present), torch.where(states < 0, scale.cleared(scores), moved)
+    told = torch.where(
+        states > 0, torch.maximum(scores, scale.present), torch.where(states < 0, scale.cleared(scores), scores)
     )
+    if "links" not in ways:
+        return told
+    beliefs = _beliefs(bottleneck, bottleneck.logits(features, scores), answers)
+    return _through_links(bottleneck, features, told, states != 0, *beliefs)
 
 
 def _given(answers: Mapping[str, bool | None]) -> dict[str, bool]:

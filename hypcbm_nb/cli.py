@@ -137,7 +137,7 @@ def evaluate(**options: Any) -> None:
     """Run EXPERIMENTS on DATA (by default anec).
 
     They are anec, anec-baselines, paper, data-efficiency, consistency, descendants, grounding, calibration,
-    interventions, robustness, ablations, backbones, diagnosis, compare, removal, perturbation and supcbm.
+    interventions, corrections, robustness, ablations, backbones, diagnosis, compare, removal, perturbation and supcbm.
     """
     _run("evaluate", options)
 

@@ -78,11 +78,16 @@ def test_yes_runs_up_and_across_and_no_runs_down(linked, train):
     assert {"a trailer", "truck-like", "vehicle"} <= told <= {"a trailer", "a tall cab", "truck-like", "vehicle"}
 
 
-def test_answers_flow_through_the_class_links(linked, train):
-    fix = linked.answer(train[CAT], {"a snout": True, "whiskers": False}, propagate="links")
-    moves = dict(zip(linked.concepts_, fix.activations - fix.activations_before, strict=True))
-    assert moves["floppy ears"] > 0 > moves["slit pupils"] and fix.label == "dog"
-    assert np.allclose(fix.proba, scipy.special.softmax(linked.coef_ @ fix.activations + linked.intercept_), atol=1e-5)
+def test_answers_flow_through_the_class_links_to_bayes_rule(linked, hard):
+    chances = dict(zip(linked.concepts_, yes_chances(linked.bottleneck_).numpy(), strict=True))
+    belief = linked.predict_proba(hard) * chances["a snout"] * (1 - chances["whiskers"])
+    fix, plain = (linked.answer(hard, {"a snout": True, "whiskers": False}, propagate=way) for way in ("links", False))
+    near, far = (np.abs(each.proba - belief / belief.sum(1, keepdims=True)).sum(1).mean() for each in (fix, plain))
+    moves = dict(zip(linked.concepts_, (fix.activations - fix.activations_before).mean(0), strict=True))
+    assert near < far / 2 and moves["dog-like"] >= 0 > moves["slit pupils"]
+    assert np.allclose(
+        fix.proba, scipy.special.softmax(fix.activations @ linked.coef_.T + linked.intercept_, 1), atol=1e-5
+    )
 
 
 @pytest.mark.filterwarnings("ignore:These answers contradict")

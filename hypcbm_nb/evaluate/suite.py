@@ -28,6 +28,7 @@ from ..data.dataset import ImageSet
 from ..data.images import digest
 from .accuracy import BUDGETS, ablation, anec, data_efficiency, refit
 from .comparison import compare, removal_curves, standard_methods, trimmed
+from .corrections import corrections
 from .diagnosis import diagnose
 from .hierarchy import consistency, descendant_f1, grounding
 from .leakage import concept_perturbation
@@ -234,6 +235,14 @@ EXPERIMENTS: dict[str, tuple[Callable[[Study], pd.DataFrame], str]] = {
             s.fitted("HypCBM", "P-CBM, sparsity-matched"), lambda m: intervention_response(m, s.test, seed=s.seeds[0])
         ),
         "intervention_response",
+    ),
+    "corrections": (
+        lambda s: corrections(
+            {"free": s.model, "linked": refit(s.methods["HypCBM"], s.train, True, head="linked")},
+            s.test,
+            seed=s.seeds[0],
+        ),
+        "corrections",
     ),
     "robustness": (
         lambda s: robustness(

@@ -10,3 +10,4 @@ from .charts import robustness as robustness
 from .charts import scaling_law as scaling_law
 from .charts import table as table
 from .charts import threshold as threshold
+from .charts import corrections as corrections

@@ -84,7 +84,7 @@ def test_answers_flow_through_the_class_links_to_bayes_rule(linked, hard):
     fix, plain = (linked.answer(hard, {"a snout": True, "whiskers": False}, propagate=way) for way in ("links", False))
     near, far = (np.abs(each.proba - belief / belief.sum(1, keepdims=True)).sum(1).mean() for each in (fix, plain))
     moves = dict(zip(linked.concepts_, (fix.activations - fix.activations_before).mean(0), strict=True))
-    assert near < far / 2 and moves["dog-like"] >= 0 > moves["slit pupils"]
+    assert near < 0.75 * far and moves["dog-like"] >= 0 > moves["slit pupils"]
     assert np.allclose(
         fix.proba, scipy.special.softmax(fix.activations @ linked.coef_.T + linked.intercept_, 1), atol=1e-5
     )

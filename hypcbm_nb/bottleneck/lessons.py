@@ -114,31 +114,27 @@ class Teach(AddConcept):
     def _learned(self, bottleneck: Bottleneck, background: Tensor) -> Scorer:
         lessons = lessons_on(bottleneck, self.concept)
         yes, no = examples_so_far([*lessons, self], bottleneck.n_features, background)
-        start = lessons[0].scorer_before if lessons else self.scorer_before
-        if start is not None:
-            return start.taught(0, self.concept, yes, no, background)
-        return bottleneck.scorer.taught(None, self.concept, yes, no, background)
+        first = lessons[0].scorer_before if lessons else None
+        scorer, column = (
+            (first, 0) if first else (bottleneck.scorer, None if lessons else bottleneck.place.get(self.concept))
+        )
+        return scorer.taught(column, self.concept, yes, no, background)
 
     def applied(self, bottleneck: Bottleneck, fitter: Callable[[], HeadFitter]) -> Bottleneck:
         if not len(self.yes.features) + len(self.no.features):
             raise ValueError("A lesson needs examples. Give some images as yes, as no, or both.")
         if both := int((~_apart_from(self.yes.features, self.no.features)).sum()):
             raise ValueError(f"{both} of the images are given both as yes and as no. Take them out of one side.")
-        column, old = bottleneck.place.get(self.concept), bottleneck
+        old, column, examples = bottleneck, bottleneck.place.get(self.concept), fitter().examples
         if column is None and not len(self.yes.features):
             raise ValueError(f"{self.concept!r} is a new concept, so it needs at least one image as yes.")
+        row = self._learned(old, examples.features)
         if column is None:
-            row = self._learned(old, fitter().examples.features)
             return self.settled(self.appended(old, row, fitter), fitter)
-        edit, examples = (
-            replace(self, scorer_before=old.scorer.take([column]), scale_before=old.scale.take([column])),
-            fitter().examples,
-        )
-        new = replace(
-            old, scorer=_spliced(old.scorer, edit._learned(old, examples.features), column, len(old.concepts))
-        )
+        new = replace(old, scorer=_spliced(old.scorer, row, column, len(old.concepts)))
         examples.follow(old.scorer, new.scorer, column)
         level = examples.scale(new, slice(column, column + 1), usual=float(old.scale.present[column]))
+        edit = replace(self, scorer_before=old.scorer.take([column]), scale_before=old.scale.take([column]))
         return edit.settled(replace(new, scale=_spliced(old.scale, level, column, len(old.concepts))), fitter)
 
     def restored(self, bottleneck: Bottleneck) -> Bottleneck:

@@ -147,9 +147,8 @@ def novelty():
             ours = roc_auc_score(truth, np.r_[model.novelty(own), model.novelty(other)])
             softmax = roc_auc_score(truth, -np.r_[model.predict_proba(own), model.predict_proba(other)].max(1))
             kept, refused = model.is_known(own).mean(), 1 - model.is_known(other).mean()
-            print(
-                f"{title} against {name}: kept {kept:.1%}, refused {refused:.1%}, AUROC {ours:.3f} (softmax {softmax:.3f})"
-            )
+            print(f"{title} against {name}: kept {kept:.1%}, refused {refused:.1%},", end=" ")
+            print(f"AUROC {ours:.3f} (softmax {softmax:.3f})")
 
 
 if __name__ == "__main__":

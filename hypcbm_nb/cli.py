@@ -51,10 +51,18 @@ _traceback = click.option(
     "--traceback", is_flag=True, expose_value=False, callback=_remember, help="Show where an error arose."
 )
 _common = _options(click.option("--device", help="cpu, cuda or mps; by default the best available."), _traceback)
+_file = _options(
+    click.option("--encoding", help="The code page of text files that are not Unicode, such as cp1251."),
+    click.option("--sheet", help="The title of the sheet to read, where a workbook has several."),
+)
 _data = _options(
     click.argument("data"),
     click.option("--root", help="Where a named data set, or the images of a label sheet, lie."),
     click.option("--label", help="The label column of a sheet or Parquet file."),
+    click.option("--splits", help="What a split column's values, or folders' names, mean: 1=train,0=test."),
+    click.option("--annotations", help="A sheet that says which concepts are in each image."),
+    click.option("--annotations-sheet", help="Its sheet, if DATA is a workbook too."),
+    _file,
 )
 _backbone = _options(
     click.option("--backbone", help="A name, hub id or path; by default siglip2."),
@@ -68,6 +76,8 @@ _backbone = _options(
 )
 _bank = _options(
     click.option("--concepts", multiple=True, help="A bank file; repeat to merge. By default generated from WordNet."),
+    click.option("--concepts-sheet", help="The bank's sheet, if DATA is a workbook too."),
+    click.option("--layout", help="For an ambiguous bank: phrases, concept rows, class rows or class columns."),
     click.option("--budget", type=float, default=10, help="Non-zero weights per class."),
 )
 
@@ -110,7 +120,7 @@ def fit(**options: Any) -> None:
 @click.option("--out", "-o", help="A .csv, .tsv or .xlsx file; by default CSV is printed.")
 @click.option("--explain", is_flag=True, help="Add each prediction's top concepts.")
 @click.option("--skip-unreadable", is_flag=True, help="Leave a bad image's row empty instead of stopping.")
-@_common
+@_options(_file, _common)
 def predict(**options: Any) -> None:
     """Classify IMAGES (files, folders or sheets) with MODEL."""
     _run("predict", options)

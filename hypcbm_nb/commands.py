@@ -19,11 +19,28 @@ import hypcbm_nb as hc
 from .backbones.embedding import embed_images
 from .common.errors import warn
 from .common.files import cache_folder
-from .common.tables import csv_text
+from .common.tables import WORKBOOK_SUFFIXES, csv_text
 from .data.dataset import ImageSet
 from .data.load import as_images
 
 # %% ../nbs/api/command_line/commands.ipynb #dfed4b20
+def _reading(options: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `load_images` among a command's options."""
+    pairs = [pair.partition("=") for pair in options["splits"].split(",")] if options["splits"] else []
+    names = ("root", "label", "annotations", "annotations_sheet", "encoding", "sheet")
+    return {name: options[name] for name in names} | {"splits": {a.strip(): b.strip() for a, _, b in pairs} or None}
+
+
+def _bank_reading(data: str, options: dict[str, Any]) -> dict[str, Any]:
+    """How to read a bank's file. --sheet is its own, unless the data is a workbook."""
+    sheet = options["concepts_sheet"] or (None if data.lower().endswith(WORKBOOK_SUFFIXES) else options["sheet"])
+    return {"encoding": options["encoding"], "sheet": sheet}
+
+
+def _bank(files: tuple[str, ...], data: str, options: dict[str, Any]) -> Any:
+    return hc.load_concepts(*files, layout=options["layout"], **_bank_reading(data, options)) if files else None
+
+
 def _backbone(options: dict[str, Any]) -> Any:
     return hc.load_backbone(
         options["backbone"], **{key: options[key] for key in ("lift", "resolution", "precision", "device")}
@@ -79,11 +96,11 @@ def fit(
     """Fit, save, and report the held-out accuracy."""
     if Path(out).is_dir():
         raise ValueError(f"--out names the model's file, but '{out}' is a folder.")
-    images = hc.load_images(data, root=options["root"], label=options["label"])
+    images = hc.load_images(data, **_reading(options))
     train, test = (
         (images, None) if test_size == 0 or len(images.classes) < 2 else images.split(test_size, options["seed"])
     )
-    bank, backbone = hc.load_concepts(*concepts) if concepts else None, _backbone(options)
+    bank, backbone = _bank(concepts, data, options), _backbone(options)
     model: Any = hc.SupCBM(bank, backbone)
     if kind == "hypcbm":
         model = hc.HypCBM(bank, backbone, _number(options["budget"]), eta if eta.isalpha() else _numbers(eta)[0])
@@ -98,10 +115,16 @@ def fit(
 
 # %% ../nbs/api/command_line/commands.ipynb #ec8dc866
 def predict(
-    model: str, images: tuple[str, ...], out: str | None, explain: bool, skip_unreadable: bool, device: str | None
+    model: str,
+    images: tuple[str, ...],
+    out: str | None,
+    explain: bool,
+    skip_unreadable: bool,
+    device: str | None,
+    **reading: Any,
 ) -> None:
     """One row per image, in the order given."""
-    loaded, sets = hc.load(model, device=device), [as_images(source) for source in images]
+    loaded, sets = hc.load(model, device=device), [as_images(source, **reading) for source in images]
     data = ImageSet([ref for each in sets for ref in each.refs])
     if skipped := [item for each in sets for item in each.skipped]:
         warn(f"Passed over {len(skipped)} files or rows, such as '{skipped[0].name}': {skipped[0].reason}.")
@@ -133,7 +156,7 @@ def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...],
 
     for name in experiments:
         check_experiment(name)
-    images = hc.load_images(data, root=options["root"], label=options["label"])
+    images = hc.load_images(data, **_reading(options))
     if not options["development"]:
         train, test = images.split()
     else:
@@ -141,9 +164,10 @@ def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...],
         if len(train) < 13_000:
             raise ValueError(f"--development needs 13,000 training images, and there are {len(train)}.")
         train, test = train[:10_000], train[10_000:13_000]
-    parts = hc.load_concepts(options["parts"]) if options["parts"] else None
-    parts = hc.concepts_from_attributes(options["attributes"]) if options["attributes"] else parts
-    bank = hc.load_concepts(*concepts) if concepts else parts or hc.generate_concepts(train.classes)
+    reading = _bank_reading(data, options)
+    parts = hc.load_concepts(options["parts"], **reading) if options["parts"] else None
+    parts = hc.concepts_from_attributes(options["attributes"], **reading) if options["attributes"] else parts
+    bank = _bank(concepts, data, options) or parts or hc.generate_concepts(train.classes)
     others = [hc.load_backbone(name, device=options["device"]) for name in options["others"]]
     settings: dict[str, Any] = {key: _numbers(options[key]) for key in ("budgets", "seeds", "severities")} | {
         key: options[key] for key in ("images", "corruption_size", "scorer")
@@ -165,7 +189,7 @@ def explore(model: str, data: str, port: int, browser: bool, report: str | None,
     """Serve the explorer, or write the report."""
     from hypcbm_nb.widgets.app import open_session, serve
 
-    arguments = {"model": model, "data": data, **options}
+    arguments = {"model": model, "data": data, "device": options["device"], **_reading(options)}
     # Any fault in the inputs shows here, and not as a blank page.
     loaded, images = open_session(**arguments)
     if report:
@@ -183,8 +207,9 @@ def embed(data: str, **options: Any) -> None:
         torch.distributed.init_process_group("gloo", timeout=timedelta(days=1))
         if options["device"] in (None, "cuda") and torch.cuda.is_available():
             options["device"] = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
+    reading = {name: value for name, value in _reading(options).items() if not name.startswith("annotations")}
     refs, encoder = (
-        as_images(data, options["root"], options["label"]).refs[rank::ranks],
+        as_images(data, **reading).refs[rank::ranks],
         _backbone(options).image_encoder,
     )
     counts = torch.zeros(2, dtype=torch.int64)

@@ -24,7 +24,7 @@ def found(data):
 
 @given(
     truth=st.lists(st.sampled_from([0, 1, NAN]), min_size=11, max_size=11).map(lambda v: np.reshape([0, *v], (4, 3))),
-    words=st.sampled_from([(0, 1), ("0.0", "1.0"), ("no", "Yes"), (False, True), ("N", "y"), (-1, 1), ("x", "✓")]),
+    words=st.sampled_from([(0, 1), ("0.0", "1e+00"), ("no", "Yes"), (False, True), ("N", "y"), (-1, 1), ("x", "✓")]),
     unknown=st.sampled_from([None, "NA", "?"]),
     path=st.sampled_from(["photos/{}", "{}", "./{}", r"C:\Users\me\photos\{}", "s3://bucket/photos/{}"]),
     long=st.booleans(),

@@ -176,6 +176,7 @@ def test_a_code_page(tmp_path):
         ("crane (bird)", "crane"),
         ("has_bill_shape::dagger", "bill shape: dagger"),
         ("1.0", "1"),
+        ("ｃａｔ.", "cat"),
     ],
 )
 def test_names_that_match(pair):
@@ -202,6 +203,12 @@ def test_an_endless_source_is_stopped_at_the_limit():
     with pytest.raises(ValueError, match="above the limit of 200,000"):
         hc.ConceptBank(phrases)
     assert next(phrases) == "200001"
+
+
+def test_a_table_past_the_limit_is_refused_before_its_end(tmp_path):
+    # Reading on would meet the open quote.
+    with pytest.raises(ValueError, match=r"concepts .* above the limit of 200,000"):
+        hc.load_concepts(written(tmp_path, "concept\n" + "\n".join(map(str, range(200_010))) + '\n"open'))
 
 
 def test_long_chains_and_widely_shared_concepts(tmp_path):

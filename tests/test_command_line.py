@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import toys
 from click.testing import CliRunner
+from sheets import workbook, written
 
 import hypcbm_nb as hc
 from hypcbm_nb.backbones.embedding import embed_images
@@ -34,6 +35,30 @@ def test_fit_predict_report_and_evaluate(tiny_vit, train, tmp_path, monkeypatch)
     assert "whiskers" in (tmp_path / "r.html").read_text()
     assert "linear_probe" in run("evaluate", "photos", "anec", *options, "--budgets", "1,2").stdout
     assert len(pd.read_csv("hypcbm-results/anec.csv")) == 4
+
+
+def test_the_readers_options_reach_every_command(tiny_vit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = hc.load_images(toys.write_folder(tmp_path / "photos", toys.images(8)))
+    rows = [[name, "кот" if n < 16 else "пёс", int(n % 4 > 0)] for n, name in enumerate(data.names)]
+    text = "\n".join(",".join(map(str, row)) for row in [["path", "label", "split"], *rows])
+    written(tmp_path, text, "labels.csv", "cp1251")
+    written(
+        tmp_path, "path,усы\n" + "\n".join(f"{row[0]},{row[2]}" for row in rows) + "\nstray.png,1", "seen.csv", "cp1251"
+    )
+    workbook(
+        tmp_path / "bank.xlsx", old=[["concept"], ["a"]], new=[["name", "кот", "пёс"], ["усы", 1, 0], ["нос", 0, 1]]
+    )
+    reading = ["labels.csv", "--encoding", "cp1251", "--splits", "1=train,0=test"]
+    bank = ["--concepts", "bank.xlsx", "--sheet", "new", "--layout", "concept rows", "--annotations", "seen.csv"]
+    fit = run("fit", *reading, *bank, "--backbone", tiny_vit, "-o", "m.safetensors")
+    assert "Accuracy on 8 held-out" in fit.stdout and "stray.png" in fit.stderr and "1252" not in fit.stderr
+    model = hc.load("m.safetensors")
+    assert model.classes_.tolist() == ["кот", "пёс"] and model.bank_["усы"].classes == ("кот",)
+    assert "32 images are embedded" in run("embed", *reading, "--backbone", tiny_vit).stdout
+    assert run("explore", "m.safetensors", *reading, "--report", "r.html").exit_code == 0
+    workbook(tmp_path / "new.xlsx", one=[["path"], rows[0][:1]], two=[["path"], rows[1][:1]])
+    assert rows[1][0] in run("predict", "m.safetensors", "new.xlsx", "--sheet", "two").stdout
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,9 @@ def _meanings(cells: pd.DataFrame) -> np.ndarray:
     known = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0) | dict.fromkeys(_UNKNOWN, np.nan)
     known |= dict.fromkeys(_MINUS, 0.0 if _NO.isdisjoint(words) else np.nan)
     known |= dict.fromkeys("x×", float(_TICKS.isdisjoint(words)))
-    meanings = np.array([known.get(word, 2 if re.fullmatch(r"[-\d.,% ]+", word) else 3) for word in words], float)
+    meanings = np.array(
+        [known.get(word, 2 if re.fullmatch(r"[-\d.,% ]+(e[-+]?\d+)?", word) else 3) for word in words], float
+    )
     return np.reshape(meanings[codes], cells.shape)
 
 # %% ../../nbs/api/common/answers.ipynb #339a1bf6

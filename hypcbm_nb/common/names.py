@@ -28,13 +28,14 @@ def readable(name: object) -> str:
 
 # %% ../../nbs/api/common/names.ipynb #afa14028
 def name_key(name: object) -> str:
-    """What is left of a name when case, underscores, hyphens and a numeric prefix are ignored."""
-    return re.sub(r"(?<=\w)-(?=\w)", " ", readable(name)).casefold()
+    """What is left of a name when case, width, underscores, hyphens, a full stop and a numeric prefix are ignored."""
+    words = unicodedata.normalize("NFKC", readable(name))
+    return re.sub(r"(?<=\w)-(?=\w)", " ", re.sub(r"(?<=[^\W\d]{2})\.$", "", words)).casefold()
 
 # %% ../../nbs/api/common/names.ipynb #20df313a
 def whole_number(text: str) -> str:
     """`12` for `12.0`, `12,0` or `1.2E+01`. Any other text, `007` too, is returned as it is."""
-    if re.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.0+|,00?|\.\d+[eE][+-]?0?\d)", text):
+    if re.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.0+|,00?|\.\d+[eE][+-]?0?\d|[eE][+-]0?\d|[eE]0)", text):
         number = float(text.replace(",", "."))
         return str(int(number)) if number.is_integer() else text
     return text
@@ -42,7 +43,7 @@ def whole_number(text: str) -> str:
 # %% ../../nbs/api/common/names.ipynb #97904e4a
 def _squeezed(name: object) -> str:
     plain = re.sub(r"^(?:0\d+|an?|the) |^/\w/", "", name_key(whole_number(str(name))))
-    return re.sub(r"(?<!\d) | (?!\d)|['’]", "", unicodedata.normalize("NFKC", plain))
+    return re.sub(r"(?<!\d) | (?!\d)|['’]", "", plain)
 
 
 def _short_forms(name: object) -> set[str]:

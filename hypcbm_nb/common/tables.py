@@ -9,7 +9,7 @@ __all__ = ['WORKBOOK_SUFFIXES', 'TABLE_SUFFIXES', 'Columns', 'MissingColumnError
 # %% ../../nbs/api/common/tables.ipynb #f6837cf0
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -75,9 +75,9 @@ def _find_header(rows: Iterable[Row], columns: Columns, choices: Sequence[Sequen
     return max(found, key=lambda header: (header.roles, header.width), default=None)
 
 # %% ../../nbs/api/common/tables.ipynb #42d3a977
-def _body(rows: list[Row], width: int, name: str) -> dict[int, list[str]]:
-    body, header = {}, [cell.casefold() for cell in rows[0][1][:width]]
-    for line, cells in rows[1:]:
+def _body(rows: Iterable[Row], header: list[str], name: str) -> dict[int, list[str]]:
+    body, width, header = {}, len(header), [cell.casefold() for cell in header]
+    for line, cells in rows:
         if len(cells) != width:
             if any(cells[width:]):
                 raise ValueError(
@@ -97,17 +97,29 @@ def _body(rows: list[Row], width: int, name: str) -> dict[int, list[str]]:
     return body
 
 # %% ../../nbs/api/common/tables.ipynb #57e93b66
-def _table(rows: list[Row], columns: Columns, name: str) -> pd.DataFrame:
-    header = [re.sub(r"^Unnamed: \d+$", "", cell) for cell in rows[0][1][: _width(rows[0][1])]]
+def _counted(rows: Iterator[Row], place: int, limit: int, what: str) -> Iterator[Row]:
+    seen: set[str] = set()
+    for row in rows:
+        seen.add("".join(row[1][place : place + 1]).casefold())
+        if len(seen) > limit:
+            check_limit(what, len(seen - {""}), limit, "Filter it.")
+        yield row
+
+# %% ../../nbs/api/common/tables.ipynb #4e44d724
+def _table(rows: Iterator[Row], columns: Columns, name: str, limits: Mapping[str, int]) -> pd.DataFrame:
+    top = next(rows)[1]
+    header = [re.sub(r"^Unnamed: \d+$", "", cell) for cell in top[: _width(top)]]
     places = _roles(header, columns)
     for role, place in places.items():
         twins = [cell for cell in header if header_key(cell) == header_key(header[place])]
         if len(twins) > 1 and (twins.count(header[place]) > 1 or list(columns[role]) != [header[place]]):
             raise ValueError(f"There are two columns called {header[place]!r} in {name}. Rename one.")
+        if role in limits:
+            rows = _counted(rows, place, limits[role], f"The number of {role}s in {name}")
     role_at = {place: role for role, place in places.items()}
     # A trailing space keeps an unused column that is headed like a role apart from that role.
     titles = [role_at.get(place, f"{cell} " if cell in columns else cell) for place, cell in enumerate(header)]
-    body = _body(rows, len(header), name)
+    body = _body(rows, header, name)
     table = pd.DataFrame(list(body.values()), index=list(body), columns=titles, dtype=object)
     table = table.loc[:, [bool(title) or any(table.iloc[:, place]) for place, title in enumerate(titles)]]
     table.attrs = {"name": name, "headers": {role: header[place] for role, place in places.items()}}
@@ -138,6 +150,7 @@ def read_table(
     encoding: str | None = None,
     sheet: str | int | None = None,
     max_lines: int | None = None,
+    max_distinct: Mapping[str, int] | None = None,
 ) -> pd.DataFrame:
     """A table of text, indexed by line number, in which the columns that serve a role are named by it.
 
@@ -160,12 +173,12 @@ def read_table(
         raise MissingColumnError(f"The {what}, {name}, needs a header with {needs}. Its first row: {first}.")
     best = max(found, key=lambda key: found[key][:3])
     if isinstance(content, str):
-        rows = list(delimited_rows(content, best, name, found[best].line))
+        rows = delimited_rows(content, best, name, found[best].line)
     elif len(fitting := [title for title in found if found[title].choice == found[best].choice]) > 1:
         raise ValueError(f"The sheets {listing(fitting)} of {name} could each be the {what}. Choose one with sheet=.")
     else:
-        rows = [row for row in readings[best] if row[0] >= found[best].line]
-    table = _table(rows, columns, name)
+        rows = (row for row in readings[best] if row[0] >= found[best].line)
+    table = _table(rows, columns, name, max_distinct or {})
     if isinstance(content, str) and '"' in content:
         for line, *cells in table[list(table.attrs["headers"])].itertuples():
             if any(best in cell.partition("\n")[2] for cell in cells if "\n" in cell):

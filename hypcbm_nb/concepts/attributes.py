@@ -6,6 +6,8 @@
 __all__ = ['concepts_from_attributes']
 
 # %% ../../nbs/api/concepts/attributes.ipynb #5ab855c0
+import unicodedata
+
 import numpy as np
 import pandas as pd
 
@@ -16,7 +18,8 @@ from .bank import Concept, ConceptBank
 
 # %% ../../nbs/api/concepts/attributes.ipynb #ed302b8d
 def _shares(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    numbers = table.map(lambda cell: cell.rstrip("% ").replace(",", ".")).apply(pd.to_numeric, errors="coerce")
+    digits = table.map(lambda cell: unicodedata.normalize("NFKC", cell).rstrip("% ").replace(",", "."))
+    numbers = digits.apply(pd.to_numeric, errors="coerce")
     for row, column in np.argwhere(~((numbers >= 0) & (numbers <= 100)).to_numpy())[:1]:
         raise ValueError(
             f"Line {table.index[row]} of {name} has {table.iat[row, column]!r} under {table.columns[column]!r}. "

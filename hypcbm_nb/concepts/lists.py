@@ -65,7 +65,7 @@ def _sections(lines: Sequence[str]) -> dict[str, list[str]]:
     for line in lines:
         if (name := _heading(line)) is not None:
             heading = name
-        elif line.strip("-=*_ \u200b\ufeff") and not line.startswith("```"):
+        elif line.strip("-=*_,; \u200b\ufeff") and not line.startswith("```"):
             sections.setdefault(heading, []).append(line)
     sample = [line for items in sections.values() for line in items[:1000]][:10_000]
     if 2 * sum(bool(LIST_MARKER.match(line)) for line in sample) <= len(sample):

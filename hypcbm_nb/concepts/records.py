@@ -54,7 +54,8 @@ def _wrapper(fields: Mapping[str, Any], where: str) -> str | None:
     nested = [key for key, value in fields.items() if isinstance(value, _NESTED)]
     key = "concepts" if "concepts" in fields else next((key for key in nested if key in _WRAPPERS), None)
     # The names of the classes alone say nothing more.
-    others = [other for other in nested if other not in (key, "classes", "labels", "metadata")]
+    idle = ("classes", "labels", "metadata") if key == "concepts" else ("classes",)
+    others = [other for other in nested if other not in (key, *idle)]
     if key == "concepts" and others:
         warn(f"{where} has 'concepts', so its keys {listing(others)} were left out. Move any concepts there.")
     return key if key == "concepts" or not others else None

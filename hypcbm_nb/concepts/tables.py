@@ -17,7 +17,7 @@ import pandas as pd
 
 from ..common.answers import answer_columns, answers, are_answers
 from ..common.errors import listing, warn
-from ..common.limits import MAX_BANK_LINES
+from ..common.limits import MAX_BANK_LINES, MAX_CONCEPTS
 from ..common.tables import header_key, other_columns, read_table
 from .bank import Concept, ConceptBank
 from .lists import listed_phrases
@@ -124,7 +124,8 @@ def _layout(table: pd.DataFrame, is_frame: bool) -> str:
 def bank_from_table(source: Path | pd.DataFrame, layout: str | None = None, **options: Any) -> ConceptBank:
     """A bank from a table. `layout` is "concept rows", "class rows" or "class columns"; else the headers decide."""
     choices = (["concept"], ["name"], ["class"], []) if layout != "class columns" else (list[str](),)
-    table = read_table(source, "concept table", BANK_COLUMNS, *choices, max_lines=MAX_BANK_LINES, **options)
+    options |= {"max_lines": MAX_BANK_LINES, "max_distinct": {"concept": MAX_CONCEPTS, "name": MAX_CONCEPTS}}
+    table = read_table(source, "concept table", BANK_COLUMNS, *choices, **options)
     layout = layout or _layout(table, isinstance(source, pd.DataFrame))
     if layout == "class columns":
         columns = other_columns(table).items()

@@ -85,6 +85,13 @@ def is_one_image(source: Any) -> bool:
     return isinstance(source, Image.Image | bytes | ImageRef)
 
 # %% ../../nbs/api/data/load.ipynb #234edf36
+def _from_dataset(source: Any, label: str | None) -> ImageSet:
+    # Imported here, so that reading files and arrays does not wait for torch.
+    from hypcbm_nb.data.adapters import read_dataset
+
+    return read_dataset(source, label)
+
+
 def as_images(source: Any, root: PathLike | None = None, label: str | None = None, **options: Any) -> ImageSet:
     """Any source as an `ImageSet`, with every row kept and none checked."""
     folder = None if root is None else expanded(root)
@@ -101,17 +108,14 @@ def as_images(source: Any, root: PathLike | None = None, label: str | None = Non
         source = np.asarray(source)[:, 0]
     if is_one_image(source) or getattr(source, "ndim", None) == 2:
         source = [source]
-    # Imported here, so that reading files does not wait for torch.
-    from hypcbm_nb.data.adapters import is_dataset, read_dataset
-
-    if is_dataset(source):
-        return read_dataset(source, label)
+    if hasattr(source, "column_names") or any("torch.utils.data" in kind.__module__ for kind in type(source).__mro__):
+        return _from_dataset(source, label)
     if not isinstance(source, Iterable):
         kind = type(source).__name__
         raise ValueError(f"Cannot read images from {kind}. Give a path, a list of images or a data set.")
     items = list(source)
     if items and isinstance(items[0], tuple | Mapping):
-        return read_dataset(items, label)
+        return _from_dataset(items, label)
     return ImageSet([ImageRef.of(item, f"image {row}") for row, item in enumerate(items)])
 
 # %% ../../nbs/api/data/load.ipynb #bb2ae8a0

@@ -67,10 +67,10 @@ def _labels(table: pd.DataFrame, named: bool) -> list[str]:
         return _one_spelling(table["label"], "labels", name)
     if rest.columns.empty:
         return [""] * len(table)
-    marks = answer_columns(rest, name) == 1
     remedy = f"Name the label column with label=; the columns are {listing(rest.columns)}."
-    if marks.shape[1] < 2:
+    if answer_columns(rest, name, quiet=True).shape[1] < 2:
         raise MissingColumnError(f"The label sheet, {name}, needs a header with a label column. {remedy}")
+    marks = answer_columns(rest, name) == 1
     for line in marks.index[marks.sum(axis=1) > 1][:1]:
         raise MissingColumnError(
             f"Line {line} of {name} marks {listing(marks.columns[marks.loc[line]])}, but an image has one class. "

@@ -29,10 +29,10 @@ from .explorer import Explorer
 
 # %% ../../nbs/api/widgets/app.ipynb #3d6f3236
 def open_session(
-    model: str, data: str, root: str | None, label: str | None, device: str | None
+    model: str, data: str, root: str | None, label: str | None, device: str | None, **reading: Any
 ) -> tuple[Any, ImageSet]:
     """A saved model and the images to explore. Of a split set those are the test images, and the rest serve refits."""
-    loaded, images = load(model, device=device), load_images(data, root=root, label=label)
+    loaded, images = load(model, device=device), load_images(data, root=root, label=label, **reading)
     if images.splits is not None and len(parts := set(images.splits.tolist())) > 1 and "train" in parts:
         train, images = images.split()
         if train.classes == loaded.classes_.tolist():

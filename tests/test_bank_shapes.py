@@ -86,6 +86,9 @@ def test_a_bank_in_any_shape_reads_back(tmp_path_factory, shape, bank, kind):
     ("name", "text", "expected"),
     [
         ("a.txt", "cat: fur, paws", {"fur": {"cat"}, "paws": {"cat"}}),
+        ("a.txt", "cat = fur, paws\ndog -> fur", {"fur": {"cat", "dog"}, "paws": {"cat"}}),
+        ("a.csv", "concept,present\nfur,yes", {"fur": set()}),
+        ("a.json", '{"concept_bank": {"cat": {"concept": ["fur"]}}}', {"fur": {"cat"}}),
         ("a.txt", "cat\tfur\ndog\tfur", {"fur": {"cat", "dog"}}),
         ("a.txt", "     1\tblack\n     2\twhite", {"black": set(), "white": set()}),
         ("a.txt", "1 has_bill_shape::dagger", {"has_bill_shape::dagger": set()}),

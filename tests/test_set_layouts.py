@@ -62,6 +62,17 @@ def test_splits_with_unknown_names_are_pointed_out_and_can_be_named(tmp_path):
     assert_split_in_two(hc.load_images(tmp_path, splits={"A": "train", "B": "test"}))
 
 
+@pytest.mark.parametrize("above", ["seg_train", "data/train", "images"])
+def test_one_folder_above_the_classes(tmp_path, above):
+    assert hc.load_images(pictures(tmp_path, f"{above}/cat/a.png", f"{above}/dog/b.png")).classes == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("names", [("pets/cat/a.png", "pets/dog/b.png"), ("train/cat/a.png", "extra/cat/b.png")])
+def test_classes_that_hold_only_folders_are_questioned(tmp_path, names):
+    with pytest.warns(hc.HypCBMWarning, match="was read as a class"):
+        hc.load_images(pictures(tmp_path, *names))
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [

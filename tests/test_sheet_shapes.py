@@ -165,6 +165,11 @@ def test_ids_are_found_in_a_subfolder_unless_two_files_fit(tmp_path):
     assert labels_by_shade(hc.load_images(file, root=tmp_path / "images")) == PETS
 
 
+def test_another_machines_files_that_were_sorted_into_folders_since(tmp_path):
+    file = written(pictures(tmp_path, "x/a.png", "y/b.png"), "path,label\nC:/me/a.png,cat\nC:/me/b.png,dog")
+    assert labels_by_shade(hc.load_images(file, root=tmp_path)) == PETS
+
+
 def test_prediction_keeps_the_rows_that_have_no_label(folder):
     assert as_images(written(folder, "path,label\na.png,\nb.png,dog")).labels.tolist() == [None, "dog"]
     assert hc.load_images(written(folder, "path\na.png\nb.png")).labels is None

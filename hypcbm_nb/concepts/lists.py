@@ -34,7 +34,7 @@ def _is_numbered(lines: Sequence[str]) -> bool:
     return counting
 
 # %% ../../nbs/api/concepts/lists.ipynb #b3d63f70
-_PAIR = re.compile(r"([^:\t]+)(?::\**\s+|:(?=[^\W\d])|\t+)(\S.*)")
+_PAIR = re.compile(r"([^:\t]{1,200}?)(?::\**\s+|:(?=[^\W\d])|\t+| (?:[-–—=→]|[-=]>) )(\S.*)")
 
 
 def _is_paired(phrases: Sequence[str], ask: bool) -> bool:
@@ -45,7 +45,7 @@ def _is_paired(phrases: Sequence[str], ask: bool) -> bool:
         return True
     if ask:
         warn(
-            f"Lines such as {pairs[0][0][:60]!r} were read as one concept each. If a class stands before the colon, "
+            f"Lines such as {pairs[0][0][:60]!r} were read as one concept each. If each starts with a class, "
             'pass layout="class rows"; if not, layout="phrases" ends this notice.'
         )
     return False

@@ -40,7 +40,18 @@ def _own_format(data: Mapping[str, Any], origin: object) -> Iterator[Concept]:
         yield Concept(row["name"], classes, parents, str(row.get("kind", "")))
 
 # %% ../../nbs/api/concepts/records.ipynb #8f8006af
-_WRAPPERS = ("attributes", "features", "phrases", "traits", "descriptors", "descriptions", "parts", "classes", "data")
+_WRAPPERS: tuple[str, ...] = (
+    "attributes",
+    "features",
+    "phrases",
+    "traits",
+    "descriptors",
+    "descriptions",
+    "parts",
+    "classes",
+    "data",
+)
+_WRAPPERS += ("bank", "conceptbank", "conceptlist", "conceptset")
 _CLASS_KEYS = ("class", "classname", "label", "classes", "labels", "category", "species")
 _NAME_KEYS = ("concept", "conceptname", "phrase", "attribute", "name", "text")
 _NESTED = (Mapping, list, tuple)
@@ -114,6 +125,8 @@ def _from_mapping(
         yield from _concepts(inner, own, where, depth)
     elif named:
         yield _record(fields, classes)
+    elif classes and "concept" in fields:
+        yield from _concepts(fields["concept"], classes, where, depth)
     elif classes:
         yield from _of_class(value, classes[0], where)
     elif isinstance(fields.get("concept"), _NESTED):

@@ -48,12 +48,14 @@ def _classes_by_row(table: pd.DataFrame) -> Iterator[tuple[str, ...]]:
     name, headers = table.attrs["name"], table.attrs["headers"]
     rest = other_columns(table, "concept", "class", "parent", "kind", "name")
     if "class" not in table:
-        marks = answer_columns(rest, name) == 1
+        marks = answer_columns(other_columns(table, *BANK_COLUMNS), name) == 1
         return (tuple(marks.columns[row]) if row.any() else () for row in marks.to_numpy(bool))
     cells = table["class"]
     if table.columns[0] == "class" and any(cells) and len(blank := cells.index[cells == ""]):
         warn(f"Lines {listing(blank)} of {name} have no class, and link to none. Fill in any that continue a class.")
-    if "present" in table:
+    if header_key(headers.get("present", "")) == "value" and not are_answers(table[["present"]]):
+        warn(f"The values in {name} are not yes or no, and were not used: every row is a link.")
+    elif "present" in table:
         cells = cells.where(answers(rest[[headers["present"]]], name).iloc[:, 0] == 1, "")
     elif unused := [title for place, title in enumerate(rest) if title and are_answers(rest.iloc[:, [place]])]:
         warn(f"The columns {listing(unused)} of {name} were not used. Head one 'present' if it says which links hold.")
@@ -108,6 +110,8 @@ def _layout(table: pd.DataFrame, is_frame: bool) -> str:
         return "concept rows" if "name" in table and not marked else "class rows"
     cells = rest if "name" in table else rest.iloc[:, 1:]
     if answer_columns(cells, name, quiet=True).notna().any(axis=None):
+        if "name" not in table and are_answers(table.iloc[:, :1]):
+            raise ValueError(f"The marks in {name} need a column headed 'class' or 'concept' to name their rows.")
         warn(f'The rows of {name} were read as classes. If they are concepts, pass layout="concept rows".')
         return "class rows"
     if "name" in table or (is_frame and table.shape[1] == 1):

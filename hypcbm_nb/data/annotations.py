@@ -22,7 +22,6 @@ from .sheets import SHEET_COLUMNS
 
 # %% ../../nbs/api/data/annotations.ipynb #f4aabb5e
 _COLUMNS = SHEET_COLUMNS | {
-    "path": [*SHEET_COLUMNS["path"], "name"],
     "concept": ["concept", "concept name", "attribute", "attribute name", "phrase", "variable", "trait", "feature"],
     "answer": ["present", "is present", "value", "answer", "annotation", "seen", "visible"],
 }

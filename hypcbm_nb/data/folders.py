@@ -61,7 +61,8 @@ def _split_folders(folders: Sequence[Path]) -> dict[Path, str]:
     rest, family = max(families.items(), key=lambda item: len(item[1]), default=((), {}))
     filled = [folder for folder in family if _subfolders(folder) or _sheets_in(folder)]
     several, alone = len(set(family.values())) > 1, len(family) == len(folders)
-    return family if (several and (filled or alone)) or (filled and alone and not rest) else {}
+    lone = filled and alone and (not rest or (len(family) == 1 and len(_subfolders(filled[0])) > 1))
+    return family if (several and (filled or alone)) or lone else {}
 
 # %% ../../nbs/api/data/folders.ipynb #1ae00c9b
 _SHEET = re.compile(r"(metadata|_classes|labels)\.(csv|tsv|xlsx|jsonl|parquet)|val_annotations\.txt", re.I)
@@ -87,6 +88,18 @@ def _listed(folder: Path, options: Mapping[str, Any]) -> ImageSet | None:
         else:
             return listed if listed.labels is not None else None
     return None
+
+# %% ../../nbs/api/data/folders.ipynb #5bfbe8f7
+def _question(classes: Sequence[Path], with_pictures: set[Path]) -> None:
+    inside = {entry: [sub.name for sub in _subfolders(entry)] for entry in classes if entry not in with_pictures}
+    alike = len(inside) == len(classes) and len(set(map(tuple, inside.values()))) == 1
+    for entry, names in inside.items():
+        if (alike and len(names) > 1) or (_name_parts(entry.name)[0] and (alike or len(names) > 1)):
+            warn(
+                f"{entry.name!r} was read as a class, though it holds only the folders {listing(names, 3)}. If those "
+                f"are the classes, give its path, or name each split, as in splits={{{entry.name!r}: 'train'}}."
+            )
+            return
 
 # %% ../../nbs/api/data/folders.ipynb #ba548e3a
 def _read_part(
@@ -117,13 +130,8 @@ def _read_part(
     if all(_split_folders(_subfolders(entry)) for entry in classes):
         below = (file.relative_to(folder).parts[1] for file in rows["file"])
         rows["split"] = [_name_parts(name)[0] for name in below]
-    elif len(classes) > 1 and not any(file.parent.parent == folder for file in rows["file"]):
-        inside = {tuple(sub.name for sub in _subfolders(entry)) for entry in classes}
-        if len(inside) == 1 and len(shared := inside.pop()) > 1:
-            warn(
-                f"The classes are {listing(entry.name for entry in classes)}, though each holds {listing(shared, 3)}. "
-                f"If they are splits, say so, as in splits={{{classes[0].name!r}: 'train'}}."
-            )
+    else:
+        _question(classes, {file.parent for file in rows["file"]})
     return rows
 
 # %% ../../nbs/api/data/folders.ipynb #a37b07ad
@@ -132,7 +140,8 @@ def _unwrapped(folder: Path, is_split: bool) -> Path:
     if len(inside) != 1 or _sheets_in(folder) or folder.resolve().is_relative_to(inside[0].resolve()):
         return folder
     below = _subfolders(inside[0])
-    wrapper = inside[0].name in (folder.name, "images") and len(below) > 1
+    plain = inside[0].name == folder.name or inside[0].name.lower() in _FILLER
+    wrapper = plain and (len(below) > 1 or _split_folders(below))
     holds_splits = not is_split and len(splits := _split_folders(below)) > 1 and any(map(_subfolders, splits))
     return inside[0] if wrapper or holds_splits else folder
 

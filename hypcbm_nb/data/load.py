@@ -173,7 +173,7 @@ def load_images(
         where = f" in '{source}'" if is_path else ""
         remedy = " Give the images' folder as root=." * ("No such file" in reasons)
         raise ValueError(
-            f"There are no readable images{where}. {reasons or 'Put pictures in one folder per class'}.{remedy}"
+            f"There are no readable images{where}. {reasons or 'Put pictures in class folders or a sheet'}.{remedy}"
         )
     if data.skipped:
         warn(f"Skipped {len(data.skipped)} files or rows, listed in `skipped`. For example {reasons}.")

@@ -80,6 +80,9 @@ def _parts(cell: str) -> _Parts:
     return (*kept, name)
 
 # %% ../../nbs/api/data/paths.ipynb #7a35e38d
+_FOREIGN = re.compile(r'"?(?:[/\\]|~/|\w+:)')
+
+
 def _endings(parts: _Parts) -> list[_Parts]:
     return [parts[start:] for start in range(len(parts))]
 
@@ -126,7 +129,7 @@ def match_paths(
         new = _look_up({cell: [parts] for cell, parts in theirs.items()}, below, name)
         rest = {cell: [parts] for cell, parts in theirs.items() if cell not in new}
         new |= _look_up(rest, {file: _endings(parts) for file, parts in ours.items()}, name) if rest else {}
-        foreign = re.compile(r'"?(?:[/\\~]|\w+:)' if found or new else "")
+        foreign = _FOREIGN if found or new else re.compile("")
         cut = {cell: _endings(theirs[cell]) for cell in rest if moved and cell not in new and foreign.match(cell)}
         # With the root's own name first: its sibling "test" may repeat the file names of "train".
         with_root = {file: [parts[max(depth - 1, 0) :]] for file, parts in ours.items()}
@@ -159,4 +162,7 @@ def locate(cells: Iterable[str], root: Path, name: str) -> dict[str, Path]:
     nearby = filter(Path.is_file, beside) if exact else files_under(root)
     files = {str(file.absolute()): file for file in nearby if is_image_name(file)}
     found = match_paths(paths, list(files), str(root.absolute()), name, exact)
+    if not found and len(bare := {_parts(cell)[-1]: cell for cell in paths if _FOREIGN.match(cell)}) == len(paths):
+        # The files have been sorted into other folders since, and their names alone tell them apart.
+        found = {bare[last]: file for last, file in match_paths(bare, list(files), str(root.absolute()), name).items()}
     return paths | {cell: files[file] for cell, file in found.items() if cell not in exact}

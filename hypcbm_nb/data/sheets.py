@@ -30,6 +30,7 @@ SHEET_COLUMNS = {
     "path": [
         "path", "file", "filename", "image", "filepath", "image path", "image name", "img", "photo", "img path",
         "img filename", "image filename", "image file", "img name", "fname", "picture", "image id", "img id", "id",
+        "name",
     ],
     "label": ["label", "class", "category", "species", "target", "class name", "diagnosis", "labels", "choice", "y"],
     "split": ["split", "set", "subset", "partition"],

@@ -178,8 +178,11 @@ def test_prediction_keeps_the_rows_that_have_no_label(folder):
 def test_json_lines_and_parquet_that_list_paths(folder):
     frame = pd.DataFrame({"file_name": ["a.png", "b.png"], "label": ["cat", "dog"]})
     frame.to_json(folder / "list.jsonl", orient="records", lines=True)
+    frame.to_json(folder / "list.json", orient="records", indent=1)
     frame.to_parquet(folder / "list.parquet")
-    assert all(labels_by_shade(hc.load_images(folder / name)) == PETS for name in ("list.jsonl", "list.parquet"))
+    assert all(
+        labels_by_shade(hc.load_images(folder / name)) == PETS for name in ("list.json", "list.jsonl", "list.parquet")
+    )
 
 
 def test_reading_files_does_not_import_torch(folder):

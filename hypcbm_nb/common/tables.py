@@ -134,7 +134,7 @@ def _readings(source: Any, what: str, encoding: str | None, sheet: str | int | N
             return workbook_rows(file, sheet)
         if file.suffix.lower() == ".parquet":
             source = pd.read_parquet(file)
-        elif file.suffix.lower() == ".jsonl":
+        elif file.suffix.lower() in (".json", ".jsonl"):
             source = pd.DataFrame(parse_json_lines(read_text(file, what, encoding), file), dtype=object)
         else:
             return read_text(file, what, encoding)

@@ -77,7 +77,9 @@ def parse_json(text: str, source: object) -> Any:
 
 # %% ../../nbs/api/common/text.ipynb #21c2499e
 def parse_json_lines(text: str, source: object) -> list[Any]:
-    """The records of a JSON Lines text."""
+    """The records of a JSON Lines text, or of one JSON array."""
+    if text.lstrip().startswith("["):
+        return list(parse_json(text, source))
     lines = enumerate(text.split("\n"), 1)
     return [parse_json(line, f"{source}, line {number}") for number, line in lines if line.strip()]
 

@@ -67,7 +67,7 @@ def _from_path(source: PathLike, root: Path | None, label: str | None, **options
                 f"or one of the names {', '.join(NAMED_SETS)}."
             )
         return named
-    listing_paths = suffix in (*TABLE_SUFFIXES, ".jsonl", ".txt") or is_image_shard(path) is False
+    listing_paths = suffix in (*TABLE_SUFFIXES, ".json", ".jsonl", ".txt") or is_image_shard(path) is False
     known = _SHEET_OPTIONS if listing_paths or path.is_dir() else {"encoding", "sheet"}
     if strangers := sorted(set(options) - known):
         raise ValueError(f"The options {listing(strangers)} do not apply to '{source}'.")

@@ -128,11 +128,17 @@ def _ham10000(root: Path) -> ImageSet:
 def _sample(root: Path) -> ImageSet:
     return read_parquet([bundled(f"assets/sample-{split}.parquet") for split in ("train", "test")])
 
+
+def _photos(root: Path) -> ImageSet:
+    """Four photos that are large enough for a heat map. NOTICE has their credits."""
+    names = ["coffee", "astronaut", "cat", "rocket"]
+    return ImageSet([ImageRef.of(bundled(f"assets/photo-{name}.jpg"), name) for name in names], np.array(names))
+
 # %% ../../nbs/api/data/named.ipynb #d4f5b873
 NAMED_SETS: dict[str, Callable[..., ImageSet]] = {
     "sample": _sample, "cifar10": partial(_cifar, "CIFAR10"), "cifar100": partial(_cifar, "CIFAR100"),
     "cifar100c": _cifar100_c, "imagenette": _imagenette, "imagenet": _imagenet, "flowers102": _flowers,
-    "sun397": _sun397, "cub200": _cub, "ham10000": _ham10000,
+    "sun397": _sun397, "cub200": _cub, "ham10000": _ham10000, "samplephotos": _photos,
 }  # fmt: skip
 
 # %% ../../nbs/api/data/named.ipynb #eca94dfd

@@ -18,3 +18,5 @@ from .leakage import errors_fixed as errors_fixed
 from .responses import intervention_response as intervention_response
 from .stability import robustness as robustness
 from .corrections import corrections as corrections
+from .truth import concept_truth as concept_truth
+from .truth import pointing as pointing

@@ -27,7 +27,7 @@ from torch import Tensor
 
 from ..backbones.base import Backbone
 from ..bottleneck import answers as answering
-from ..bottleneck import explanation, interventions, lessons
+from ..bottleneck import explanation, interventions, lessons, location
 from ..bottleneck.core import BLOCK, Bottleneck
 from ..bottleneck.edits import AddConcept, Ban, Edit, SetWeight
 from ..bottleneck.examples import Examples, answers_for, encoded, is_single, labelled, rows_of
@@ -260,6 +260,12 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     def explain(self, image: Any, label: Any = None, versus: Any = None) -> explanation.Explanation:
         """Why the image is `label` (by default the prediction), or why it is that rather than `versus`."""
         return explanation.explain(self.bottleneck_, rows_of(self.bottleneck_, image, one=True), label, versus)
+
+    can_locate = property(lambda self: location.can_locate(self.bottleneck_))
+
+    def locate(self, image: Any, concept: str) -> location.Location:
+        """A heat map of where a concept, or any other phrase, is in one image. `can_locate` says if there is one."""
+        return location.locate(self.bottleneck_, image, concept)
 
     def explain_class(self, label: Any) -> explanation.ClassExplanation:
         """The concepts that a class is decided by."""

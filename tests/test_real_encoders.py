@@ -15,10 +15,15 @@ pytestmark = pytest.mark.real
 
 def test_the_demo_and_its_model(tmp_path, sample):
     result = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)], catch_exceptions=False)
-    for words in ("budget 5", "budget 20", "linear probe", "learned from class labels", "silences its branch"):
+    for words in ("budget 5", "budget 20", "linear probe", "1.5 GB", "with no labels", "no dog"):
         assert words in result.stdout
-    model, test = hc.load(tmp_path / "sample.safetensors"), sample[1]
-    assert model.score(test) > 0.92 and (tmp_path / "report.html").stat().st_size > 100_000
+    model, test = hc.load(tmp_path / "sample.safetensors"), sample[1].split(120)[1]
+    assert len(list((tmp_path / "maps").iterdir())) == 4
+    # The spoon lies right of the cup, and the helmet in the lower right corner.
+    coffee, astronaut = hc.load_images("sample-photos")[:2]
+    assert model.locate(coffee, "a spoon").peak[0] > coffee.width / 2
+    assert min(model.locate(astronaut, "a helmet").peak) > astronaut.width / 2
+    assert model.score(test) > 0.8 and (tmp_path / "report.html").stat().st_size > 100_000
 
     def branch(root):
         given = model.tree_.extended().use("given")

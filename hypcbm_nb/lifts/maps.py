@@ -11,7 +11,7 @@ import re
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from ..backbones.base import Backbone
 from ..common.names import readable
@@ -28,7 +28,7 @@ def owner_and_part(phrase: str) -> tuple[str, str, list[str]] | None:
     """For "bird beak", "a bird's beak" or "the beak of a bird": the owner, the part, and the owner's other parts."""
     net, words = wordnet(), bare(readable(phrase))
     if net.senses(words) or not (
-        found := re.fullmatch(r"(?P<part>.+) of (?P<owner>.+)", words)
+        found := re.fullmatch(r"(?P<part>.+) of (?:an?|the) (?P<owner>.+)", words)
         or re.fullmatch(r"(?P<owner>\w+)(?:['’]s)? (?P<part>[\w ]+)", words)
     ):
         return None
@@ -37,20 +37,24 @@ def owner_and_part(phrase: str) -> tuple[str, str, list[str]] | None:
     return next(((owner, found["part"], parts) for kind, parts in _PARTS_UNDER.items() if kind in above), None)
 
 # %% ../../nbs/api/lifts/maps.ipynb #c8686a8b
-_BELONGS, _EDGE, _CONTRAST, _BLUR = 0.4, 0.1, 0.07, 0.8
+_BELONGS, _EDGE, _RIVALRY = 0.3, 0.1, 0.5
+# The difference of cosines that multiplies the heat by e, and the blur in patches.
+_FOR_THINGS, _FOR_PARTS = (0.07, 1.0), (0.03, 1.5)
 
 
 def heat_grid(pair: Backbone, vocabulary: Vocabulary, patches: Tensor, phrase: str, direction: Tensor) -> Tensor:
     """(side, side) heat of the (P, D) `patches` for a `phrase` with a unit `direction`. The hottest is 1."""
-    match = contrast = patches @ direction
+    match, (step, width) = patches @ direction, _FOR_THINGS
+    log_heat = match / step
     if named := owner_and_part(phrase):
-        owner, part, others = named
+        (owner, part, others), (step, width) = named, _FOR_PARTS
         forms = [pair.encode_text([prefix + word for word in (part, *others)]) for prefix in (f"{owner} ", "")]
-        distinct = torch.stack([form[0] - form[1:].mean(0) for form in forms])
-        contrast = patches @ normalize(vocabulary.directions(distinct + vocabulary.centre).sum(0), dim=0)
+        named_in_full, alone = (vocabulary.directions(form - form[1:].mean(0) + vocabulary.centre) for form in forms)
+        contrasts = patches @ normalize(named_in_full + alone).T / step
+        log_heat = contrasts[:, 0] - _RIVALRY * pad(contrasts[:, 1:], (0, 1)).logsumexp(1)
     belongs = ((match / match.max().clamp_min(1e-3) - _BELONGS) / _EDGE).sigmoid().clamp_min(1e-6)
-    heat = belongs * ((contrast - contrast.max()) / _CONTRAST).exp()
+    heat = belongs * (log_heat - log_heat.max()).exp()
     places = torch.arange(math.isqrt(len(patches)), device=patches.device)
-    blur = (-(((places[:, None] - places) / _BLUR) ** 2) / 2).softmax(1)
+    blur = (-(((places[:, None] - places) / width) ** 2) / 2).exp()
     blurred = blur @ heat.view(len(places), -1) @ blur.T
     return blurred / blurred.max()

@@ -1,0 +1,99 @@
+"""Small, untrained image-text models, against transformers' own forward pass."""
+
+import numpy as np
+import pytest
+import tokenizers
+import torch
+import toys
+import transformers
+from click.testing import CliRunner
+from PIL import Image
+from torch.nn.functional import normalize
+
+import hypcbm_nb as hc
+from hypcbm_nb.cli import main
+from hypcbm_nb.lifts.phrases import EVERYDAY
+
+SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+SQUARE = {"height": 32, "width": 32}
+PROCESSORS = {
+    "Siglip": {"size": SQUARE},
+    "Siglip2": {"patch_size": 4, "max_num_patches": 64},
+    "CLIP": {"size": {"shortest_edge": 32}, "crop_size": SQUARE},
+}
+
+
+def write_model(family, folder):
+    torch.manual_seed(0)
+    words = dict.fromkeys(["<pad>", "<unk>", *" ".join(EVERYDAY + toys.bank().names).split()])
+    vocabulary = tokenizers.Tokenizer(tokenizers.models.WordLevel({w: n for n, w in enumerate(words)}, "<unk>"))
+    vocabulary.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=vocabulary, pad_token="<pad>", unk_token="<unk>")
+    text = SIZES | {"vocab_size": len(words), "max_position_embeddings": 8, "bos_token_id": 1, "eos_token_id": 2}
+    vision = SIZES | {"patch_size": 4} | ({"num_patches": 64} if family == "Siglip2" else {"image_size": 32})
+    config = getattr(transformers, f"{family}Config")(text_config=text, vision_config=vision)
+    model = getattr(transformers, f"{family}Model")(config).eval()
+    images = getattr(transformers, f"{family}ImageProcessor")(**PROCESSORS[family])
+    processor = getattr(transformers, f"{family}Processor")(images, tokenizer)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return model, processor
+
+
+@pytest.mark.parametrize("family", PROCESSORS)
+def test_a_folder_gives_the_vectors_of_transformers(family, tmp_path, empty_cache):
+    network, processor = write_model(family, tmp_path / "model")
+    backbone = hc.load_backbone(tmp_path / "model", device="cpu")
+    picture = toys.images(1)[0].resize((32, 32))
+    padding = {} if family == "CLIP" else {"padding": "max_length", "max_length": 8}
+    tokens = processor.tokenizer(["a long tail"], return_tensors="pt", **padding).input_ids
+    with torch.no_grad():
+        theirs = network(input_ids=tokens, **processor.image_processor(images=picture, return_tensors="pt"))
+    torch.testing.assert_close(backbone.encode_images([picture]), theirs.image_embeds, atol=1e-4, rtol=0)
+    ours = backbone.encode_text(["a long tail", "a pile of stones"])[:1]
+    assert normalize(ours) @ theirs.text_embeds.T > 0.999
+    assert backbone.regions(backbone.features([picture])).shape[1] == (16 if family == "Siglip" else 0)
+    assert hc.HypCBM(toys.bank(), backbone, budgets=()).fit(toys.images(5)).backbone_.tag == "grounded"
+
+
+@pytest.fixture(scope="module")
+def siglip(tmp_path_factory):
+    write_model("Siglip", folder := tmp_path_factory.mktemp("siglip"))
+    return folder
+
+
+def test_regions_take_a_byte_a_number_and_come_back_exactly(siglip, empty_cache):
+    backbone, data = hc.load_backbone(siglip, device="cpu"), toys.images(10)
+    fresh = backbone.features(data)
+    assert torch.equal(fresh, backbone.features(data)) and fresh.shape == (40, 17 * 32)
+    assert hc.cache_info().megabytes.sum() * 1e6 / 40 < 4 * 32 + 16 * 32 + 100
+
+
+def test_an_image_text_model_still_serves_as_an_image_encoder(siglip):
+    assert hc.load_backbone(siglip, text=toys.Hashed()).label_trained
+
+
+@pytest.mark.parametrize("kind", ["LinearProbe", "LFCBM", "labels", "label-free"])
+def test_other_methods_take_the_whole_vector(siglip, kind):
+    lifted = kind.islower()
+    backbone = hc.load_backbone(siglip, lift=kind if lifted else None)
+    model = hc.HypCBM(toys.bank(), backbone, eta=2.2) if lifted else getattr(hc.baselines, kind)(toys.bank(), backbone)
+    features = model.fit(data := toys.images(8)).backbone_.features(data)
+    assert np.array_equal(model.transform(features), model.transform(features.index_fill(1, torch.arange(32, 544), 1)))
+
+
+def test_the_command_draws_over_the_upright_photo(siglip, tmp_path):
+    model = hc.HypCBM(toys.bank(), siglip, budgets=()).fit(toys.images(5)).save(tmp_path / "model.safetensors")
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    toys.images(1)[0].resize((60, 40)).save(photo := tmp_path / "photo.jpg", exif=turned)
+    assert hc.load(model).locate(photo, "FUR").heat.shape == (60, 40)
+
+    def run(*arguments):
+        return CliRunner().invoke(main, ["locate", str(model), str(photo), *arguments])
+
+    assert run("fur", "../a cat's paw", "-o", str(tmp_path / "maps")).exit_code == 0
+    assert {file.name: Image.open(file).size for file in (tmp_path / "maps").iterdir()} == dict.fromkeys(
+        ["photo-1-fur.png", "photo-2-a-cat-s-paw.png"], (40, 60)
+    )
+    assert "Give a folder" in run("fur", "paws", "-o", str(tmp_path / "one.png")).output

@@ -37,7 +37,7 @@ def write_model(family, folder):
     processor = getattr(transformers, f"{family}Processor")(images, tokenizer)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
-    return model, processor
+    return model, transformers.AutoProcessor.from_pretrained(folder)
 
 
 @pytest.mark.parametrize("family", PROCESSORS)

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import scenes
 import torch
+import toys
 from scenes import THINGS
 
 import hypcbm_nb as hc
@@ -17,8 +18,8 @@ BANK = hc.ConceptBank([hc.Concept(name, ("cat" if name in ("cat", "person") else
 STORED = Path(__file__).parent / "fixtures" / "grounded"
 
 
-def fit(train, bank=BANK, kind=hc.HypCBM):
-    return kind(bank, scenes.backbone(), budget=2, budgets=()).fit(train)
+def fit(plain, bank=BANK, kind=hc.HypCBM):
+    return kind(bank, scenes.backbone(), budget=2, budgets=()).fit(plain)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,7 @@ def annotated():
 
 
 @pytest.fixture(scope="module")
-def train(annotated):
+def plain(annotated):
     return replace(annotated, annotations=None)
 
 
@@ -37,8 +38,8 @@ def test():
 
 
 @pytest.fixture(scope="module")
-def model(train):
-    return fit(train)
+def model(plain):
+    return fit(plain)
 
 
 def test_phrases_alone_find_what_is_in_some_all_or_none_of_the_images(model, test):
@@ -46,10 +47,10 @@ def test_phrases_alone_find_what_is_in_some_all_or_none_of_the_images(model, tes
     assert hc.evaluate.concept_truth(model, test).set_index("concept").within_class_auroc["person"] > 0.98
 
 
-def test_neither_labels_nor_links_nor_other_concepts_change_a_score(model, train, test):
-    mislabelled = replace(train, labels=np.random.RandomState(0).permutation(train.labels))
+def test_neither_labels_nor_links_nor_other_concepts_change_a_score(model, plain, test):
+    mislabelled = replace(plain, labels=np.random.RandomState(0).permutation(plain.labels))
     assert np.array_equal(fit(mislabelled, BANK.shuffled()).transform(test), model.transform(test))
-    np.testing.assert_allclose(fit(train, ["cat"]).concept_proba(test), model.concept_proba(test)[:, [1]], atol=1e-3)
+    np.testing.assert_allclose(fit(plain, ["cat"]).concept_proba(test), model.concept_proba(test)[:, [1]], atol=1e-3)
 
 
 def test_an_activation_is_equation_7_at_the_best_region(model, test):
@@ -61,8 +62,6 @@ def test_an_activation_is_equation_7_at_the_best_region(model, test):
 
 @pytest.mark.parametrize("name", ["HypCBM", "PCBM", "SparsePCBM", "LFCBM", "SupCBM"])
 def test_active_means_more_likely_than_not_in_every_kind_of_model(fitted, name):
-    import toys
-
     model, images = fitted(name), toys.images(5, seed=3)
     likely, active = model.concept_proba(images), model.bottleneck_.scale.active(torch.tensor(model.transform(images)))
     assert np.array_equal(likely >= 0.5, active) and active.any() and 0 <= likely.min() < likely.max() <= 1
@@ -71,15 +70,15 @@ def test_active_means_more_likely_than_not_in_every_kind_of_model(fitted, name):
         model.locate(images[0], "fur")
 
 
-def test_a_parent_holds_its_children_and_their_images(train, test):
-    model = fit(train, BANK.add("thing").add("car", parents="thing").add("cat", parents="thing"))
+def test_a_parent_holds_its_children_and_their_images(plain, test):
+    model = fit(plain, BANK.add("thing").add("car", parents="thing").add("cat", parents="thing"))
     assert {"car", "cat"} <= set(model.tree_.extended().use("cones").children("thing"))
     assert (model.concept_proba(test)[:, -1] > 0.5).mean() > 0.7
-    assert "thing" not in copy.copy(model).set_params(tau=0.325).fit(train).concepts_
+    assert "thing" not in copy.copy(model).set_params(tau=0.325).fit(plain).concepts_
 
 
-def test_evidence_is_what_was_measured_and_absence_reads_as_no(train, test):
-    model = fit(train, kind=hc.baselines.PCBM)
+def test_evidence_is_what_was_measured_and_absence_reads_as_no(plain, test):
+    model = fit(plain, kind=hc.baselines.PCBM)
     model.set_weight("cat", "car", -1.0)
     why = model.explain(test[0], "car")
     expected = pd.Series(model.concept_proba(test[:1])[0], model.concepts_)[why.evidence.concept]
@@ -100,9 +99,9 @@ def test_annotations_teach_a_meaningless_name_and_calibrate(annotated, test):
     assert table.recall[4] == 1 and (model.concept_proba(test)[:, 5] < 0.5).all()  # all yes, and all no
 
 
-def test_a_phrase_added_after_loading_is_found(train, test, tmp_path):
-    path = fit(train, ["car", "cat"]).save(tmp_path / "model.safetensors")
-    model = hc.load(path, backbone=scenes.backbone()).use_training_data(train)
+def test_a_phrase_added_after_loading_is_found(plain, test, tmp_path):
+    path = fit(plain, ["car", "cat"]).save(tmp_path / "model.safetensors")
+    model = hc.load(path, backbone=scenes.backbone()).use_training_data(plain)
     model.add_concept("person")
     assert ((model.concept_proba(test)[:, 2] >= 0.5) == test.annotations.person).mean() > 0.95
 
@@ -114,9 +113,9 @@ def test_identical_images_and_two_of_them_give_finite_probabilities(annotated):
             assert np.isfinite(fit(data).concept_proba(annotated)).all()
 
 
-def test_features_of_another_width_are_refused(train):
+def test_features_of_another_width_are_refused(plain):
     with pytest.raises(ValueError, match="backbone='precomputed'"):
-        hc.HypCBM(BANK, scenes.backbone()).fit(np.ones((len(train), 7)), train.labels)
+        hc.HypCBM(BANK, scenes.backbone()).fit(np.ones((len(plain), 7)), plain.labels)
 
 
 def test_the_measures_by_hand(model, test):

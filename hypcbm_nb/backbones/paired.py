@@ -34,7 +34,8 @@ def _tower(encoder: Pretrained, unused: str) -> Any:
             "Use a model such as SigLIP or CLIP."
         )
     # Its weights are still on disk, and converting them would only cost time and memory.
-    setattr(model, unused, None)
+    for name, _ in list(getattr(model, unused, torch.nn.Module()).named_children()):
+        setattr(getattr(model, unused), name, None)
     return model
 
 # %% ../../nbs/api/backbones/paired.ipynb #36730ad2

@@ -71,14 +71,15 @@ def chance_spread(everyday: Tensor, views: Views) -> float:
     return max(1e-6, float(scores.quantile(0.75) - scores.quantile(0.25)) / 1.349)
 
 # %% ../../nbs/api/lifts/detectors.ipynb #3f73d85d
-_TOP_SHARE, _OF_TOP, _NEAR_TOP, _FOUND = 0.005, (0.4, 0.55), 2.1, 2.0
+_TOP_SHARE, _OF_TOP, _NEAR_TOP, _FOUND, _DOUBT, _UNSEEN = 0.005, (0.4, 0.55), 2.1, 2.7, 3, 3.0
 
 
 def thresholds(scores: Tensor, spread: float) -> Tensor:
     """(M,) the score at which each column's concept is as likely as not."""
     top = scores.topk(max(1, round(_TOP_SHARE * len(scores))), dim=0).values[-1]
     usual = torch.maximum(scores.mean(0) + scores.std(0, correction=0), top - _NEAR_TOP * spread)
-    return torch.maximum(usual.clamp(_OF_TOP[0] * top, _OF_TOP[1] * top), 2 * _FOUND * spread - top)
+    floor = (_FOUND * spread + _DOUBT * (_FOUND * spread - top)).clamp_max(_UNSEEN * spread)
+    return torch.maximum(usual.clamp(_OF_TOP[0] * top, _OF_TOP[1] * top), floor)
 
 # %% ../../nbs/api/lifts/detectors.ipynb #6b64ad7c
 # The weight of the leaning, the variance (in means) at which a direction counts half, and the pictures that halve it.
@@ -102,7 +103,7 @@ def _leaning(detectors: Detectors, whole: Tensor) -> Detectors:
     return replace(detectors, whole=new, bias=detectors.bias + (old - new) @ whole.mean(0))
 
 # %% ../../nbs/api/lifts/detectors.ipynb #90010bc0
-_STEEPNESS, _UNSEEN = 2.5, 3.0
+_STEEPNESS = 2.5
 
 
 def from_phrases(directions: Tensor, spread: float, views: Views | None = None) -> Detectors:
@@ -116,7 +117,7 @@ def from_phrases(directions: Tensor, spread: float, views: Views | None = None) 
 
 # %% ../../nbs/api/lifts/detectors.ipynb #ba5533b5
 # The descendants that the parent's own phrase is worth, and the share of one descendant's pictures that it may miss.
-_OWN_WORTH, _MISSED, _PARENT_RIDGE = 4, 0.25, 3.0
+_OWN_WORTH, _MISSED, _PARENT_RIDGE = 4, 0.3, 3.0
 
 
 def widened(detectors: Detectors, views: Views, below: Tensor) -> Detectors:

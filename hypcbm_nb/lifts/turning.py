@@ -44,8 +44,8 @@ def _difference(views: Views, answers: Tensor, phrase: Detectors) -> Detectors:
 
 # %% ../../nbs/api/lifts/turning.ipynb #61ad49af
 _FOLDS, _STAND_INS, _RIDGE, _BLOCK = 4, 10, 5.0, 64
-_PHRASE_WEIGHT, _EXAMPLE_WEIGHT, _FEW = 1.2, 1.0, 2
-_MIX_DEVIATION, _FINAL_DEVIATION = (0.5, 0.5, 0.4, 3.0), (0.6, 2.0)
+_PHRASE_WEIGHT, _EXAMPLE_WEIGHT, _FEW = 1.1, 0.9, 1
+_MIX_DEVIATION, _FINAL_DEVIATION = (1.5, 0.35, 0.15, 3.0), (0.6, 2.0)
 
 
 def _turn(phrase: Detectors, views: Views, answers: Tensor, whiten: list[Tensor]) -> Detectors:

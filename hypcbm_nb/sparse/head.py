@@ -9,7 +9,7 @@ __all__ = ['Head', 'fit_head', 'check_budgets', 'fit_path']
 import math
 import numbers
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..common.devices import Device
 from .datafit import Point
 from .lam_search import LAM_STEP, LamSearch
 from .problem import Penalty, Problem, pose
+from .sharded import solve_together
 from .solver import kkt_residual, solve
 
 # %% ../../nbs/api/sparse/head.ipynb #b8c7bdcc
@@ -65,7 +66,7 @@ def _head(point: Point, penalty: Penalty, tol: float) -> Head:
             f"The head at lam={penalty.lam:.3g} did not converge: its KKT residual is {kkt:.2g}, above {tol:g}. "
             "Raise max_rounds or tol, or pass float64 activations.",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=5,
         )
     return Head(point.weight + 0.0, point.bias - point.bias.mean(), penalty.lam, kkt <= tol, kkt, objective)
 
@@ -169,6 +170,17 @@ class _Path:
         return lam, point
 
 # %% ../../nbs/api/sparse/head.ipynb #ca27d3d9
+def _moved(heads: list[Head], device: Device) -> list[Head]:
+    return [replace(head, weight=head.weight.to(device), bias=head.bias.to(device)) for head in heads]
+
+# %% ../../nbs/api/sparse/head.ipynb #7d93038e
+def _fit(work: Callable[[Problem], list[Head]], group: Any, *data: Any) -> list[Head]:
+    """`work` on the problem that `data` poses, alone or with the other ranks of `group`."""
+    if group is None:
+        return work(pose(*data))
+    return _moved(*solve_together(lambda problem: _moved(work(problem), "cpu"), group, *data))
+
+# %% ../../nbs/api/sparse/head.ipynb #c7e9d6f4
 def fit_head(
     X: Any,
     y: Any,
@@ -184,21 +196,29 @@ def fit_head(
     tol: float = 1e-3,
     max_rounds: int = 100,
     device: Device = None,
+    group: Any = None,
 ) -> Head:
     """The multinomial elastic net at `lam`.
 
     `X` is a tensor, an array or a SciPy sparse matrix. `allowed` (classes, features) marks the weights that may be
     non-zero, and `positive` keeps them from being negative. `start` is a head to continue from, and `tol` bounds the
     KKT residual as a share of `lam`. `ridge` adds ridge/2 · |W|² to the objective.
+
+    With a `torch.distributed` `group`, every rank calls this with its own rows, and all get the same head. The
+    first rank's settings hold.
     """
     penalty = Penalty(float(lam), l1_ratio, ridge, positive)
-    path = _Path(pose(X, y, sample_weight, class_weight, allowed, device), penalty, max_rounds, start)
     # Short steps keep the working set small. Without an L1 term it holds every weight anyway.
     step = LAM_STEP if l1_ratio else LAM_STEP**5
-    while path.lam * step > lam:
-        path.move(path.lam * step)
-    path.move(lam, tol)
-    return _head(path.point, penalty, tol)
+
+    def work(problem: Problem) -> list[Head]:
+        path = _Path(problem, penalty, max_rounds, start)
+        while path.lam * step > lam:
+            path.move(path.lam * step)
+        path.move(lam, tol)
+        return [_head(path.point, penalty, tol)]
+
+    return _fit(work, group, X, y, sample_weight, class_weight, allowed, device)[0]
 
 # %% ../../nbs/api/sparse/head.ipynb #70dbcf38
 def check_budgets(budgets: Iterable[Any]) -> list[Any]:
@@ -226,6 +246,7 @@ def fit_path(
     noise: float = 0.2,
     max_rounds: int = 100,
     device: Device = None,
+    group: Any = None,
 ) -> dict[float, Head]:
     """A head for each budget, leaving at most a share `slack` of it unused. The other arguments are `fit_head`'s.
 
@@ -237,10 +258,14 @@ def fit_path(
         raise ValueError(f"A budget needs an l1_ratio above 0 and at most 1, not {l1_ratio}.")
     if not 0 <= noise < math.inf:
         raise ValueError(f"noise must be zero or more, not {noise}.")
-    problem = pose(X, y, sample_weight, class_weight, allowed, device)
-    path, heads = _Path(problem, Penalty(1.0, l1_ratio, ridge, positive), max_rounds, start), {}
-    for budget in wanted:
-        most = int(budget * len(problem.prior) + 1e-9)
-        lam, point = path.resolvable(*path.to_count(most, tol, slack, noise), most, tol)
-        heads[budget] = _head(point, path.at(lam), tol)
-    return heads
+    penalty = Penalty(1.0, l1_ratio, ridge, positive)
+
+    def work(problem: Problem) -> list[Head]:
+        path, heads = _Path(problem, penalty, max_rounds, start), []
+        for budget in wanted:
+            most = int(budget * len(problem.prior) + 1e-9)
+            lam, point = path.resolvable(*path.to_count(most, tol, slack, noise), most, tol)
+            heads.append(_head(point, path.at(lam), tol))
+        return heads
+
+    return dict(zip(wanted, _fit(work, group, X, y, sample_weight, class_weight, allowed, device), strict=True))

@@ -110,7 +110,7 @@ def demo(**options: Any) -> None:
 @click.option("--out", "-o", default="model.safetensors")
 @_common
 def fit(**options: Any) -> None:
-    """Fit a model to DATA: a folder, sheet, Parquet file or named set."""
+    """Fit a model to DATA: a folder, sheet, Parquet file or named set. It also runs under torchrun."""
     _run("fit", options)
 
 # %% ../nbs/api/command_line/cli.ipynb #837631f6

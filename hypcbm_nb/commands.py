@@ -6,6 +6,7 @@
 __all__ = ['demo', 'locate', 'fit', 'predict', 'evaluate', 'explore', 'embed', 'cache']
 
 # %% ../nbs/api/command_line/commands.ipynb #b8bc7bdf
+import atexit
 import os
 import re
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ from .common.files import cache_folder
 from .common.tables import WORKBOOK_SUFFIXES, csv_text
 from .data.dataset import ImageSet
 from .data.load import as_images
+from .models.distributed import fit_together, score_together
+from .sparse.sharded import Ranks
 
 # %% ../nbs/api/command_line/commands.ipynb #dfed4b20
 def _reading(options: dict[str, Any]) -> dict[str, Any]:
@@ -47,6 +50,18 @@ def _backbone(options: dict[str, Any]) -> Any:
     return hc.load_backbone(
         options["backbone"], **{key: options[key] for key in ("lift", "resolution", "precision", "device")}
     )
+
+# %% ../nbs/api/command_line/commands.ipynb #9aef613c
+def _join(options: dict[str, Any]) -> Ranks | None:
+    """The ranks that torchrun started, if there are several. Each takes a GPU of its own where there are any."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return None
+    if options["device"] in (None, "cuda") and torch.cuda.is_available():
+        options["device"] = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
+    # Little travels, so the CPU backend serves GPUs too. One rank may work for hours while the rest wait.
+    torch.distributed.init_process_group("gloo", timeout=timedelta(days=1))
+    atexit.register(torch.distributed.destroy_process_group)
+    return Ranks(torch.distributed.group.WORLD)
 
 # %% ../nbs/api/command_line/commands.ipynb #14d6856d
 def _number(value: float) -> float:
@@ -125,6 +140,7 @@ def fit(
     """Fit, save, and report the held-out accuracy."""
     if Path(out).is_dir():
         raise ValueError(f"--out names the model's file, but '{out}' is a folder.")
+    ranks = _join(options)
     images = hc.load_images(data, **_reading(options))
     train, test = (
         (images, None) if test_size == 0 or len(images.classes) < 2 else images.split(test_size, options["seed"])
@@ -133,13 +149,19 @@ def fit(
     model: Any = hc.SupCBM(bank, backbone)
     if kind == "hypcbm":
         model = hc.HypCBM(bank, backbone, _number(options["budget"]), eta if eta.isalpha() else _numbers(eta)[0])
-    model.set_params(random_state=options["seed"], device=options["device"]).fit(train)
+    model.set_params(random_state=options["seed"], device=options["device"])
+    model = fit_together(model, train, ranks) if ranks else model.fit(train)
+    if ranks and ranks.rank:
+        if test is not None:
+            score_together(model, test, ranks)
+        return
     print(
         f"Fitted {len(train)} images of {len(model.classes_)} classes with {len(model.concepts_)} concepts. Saved to "
         f"{model.save(out)}"
     )
     if test is not None:
-        print(f"Accuracy on {len(test)} held-out images: {model.score(test):.1%}")
+        score = score_together(model, test, ranks) if ranks else model.score(test)
+        print(f"Accuracy on {len(test)} held-out images: {score:.1%}")
     print(model.note, end="\n" * bool(model.note))
 
 # %% ../nbs/api/command_line/commands.ipynb #ec8dc866
@@ -227,24 +249,19 @@ def explore(model: str, data: str, port: int, browser: bool, report: str | None,
 # %% ../nbs/api/command_line/commands.ipynb #5cac2be7
 def embed(data: str, **options: Any) -> None:
     """Embed this rank's share of the images into the cache."""
-    rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    if ranks > 1:
-        # Ranks share only the cache and a count, so the CPU backend serves GPUs too.
-        torch.distributed.init_process_group("gloo", timeout=timedelta(days=1))
-        if options["device"] in (None, "cuda") and torch.cuda.is_available():
-            options["device"] = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
+    ranks = _join(options)
+    rank, size = (ranks.rank, ranks.size) if ranks else (0, 1)
     reading = {name: value for name, value in _reading(options).items() if not name.startswith("annotations")}
     refs, encoder = (
-        as_images(data, **reading).refs[rank::ranks],
+        as_images(data, **reading).refs[rank::size],
         _backbone(options).image_encoder,
     )
     counts = torch.zeros(2, dtype=torch.int64)
     for start in range(0, len(refs), 16_384):
         bad = np.isnan(embed_images(encoder, refs[start : start + 16_384], skip_unreadable=True)[:, 0])
         counts += torch.tensor([(~bad).sum(), bad.sum()])
-    if ranks > 1:
-        torch.distributed.all_reduce(counts)
-        torch.distributed.destroy_process_group()
+    if ranks:
+        (counts,) = ranks.add(counts)
     if rank == 0:
         if not counts[0]:
             raise ValueError(f"There are no readable images in '{data}'.")

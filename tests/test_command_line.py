@@ -83,6 +83,27 @@ def test_importing_and_help_do_not_load_torch():
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
 
 
+def torchrun(*program):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", *program]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    return subprocess.run(launch, env=environment, capture_output=True)
+
+
+def test_two_ranks_fit_from_files_to_a_saved_model(tiny_vit, tmp_path, empty_cache):
+    folder, out = toys.write_folder(tmp_path / "photos", toys.images(50)), tmp_path / "m.safetensors"
+    # The first rank sees 60 of the 160 training images.
+    program = "from hypcbm_nb import cli, models\nimport hypcbm_nb.models.distributed\nmodels.distributed.SAMPLE = 60\n"
+    (tmp_path / "small.py").write_text(program + "cli.main()")
+    options = ["--backbone", tiny_vit, "--concepts", toys.bank().save(tmp_path / "bank.json"), "--eta", "1.9"]
+    done = torchrun(tmp_path / "small.py", "fit", folder, *options, "-o", out)
+    assert done.returncode == 0 and done.stdout.count(b"Fitted 160 images") == 1, done.stderr.decode()
+    model, (train, test) = hc.load(out), hc.load_images(folder).split(None, 0)
+    assert f"40 held-out images: {model.score(test):.1%}" in done.stdout.decode()
+    problem = model.use_training_data(train).head_fitter().problem(model.bottleneck_)
+    assert model.head_.objective == pytest.approx(hc.fit_head(lam=model.head_.lam, **problem).objective, rel=5e-3)
+
+
 def test_two_ranks_fill_one_cache_and_resume_after_a_kill(tiny_vit, tmp_path, empty_cache):
     folder = toys.write_folder(tmp_path / "photos", toys.images(300))
     # Rank 1 dies right after its first shard is stored.
@@ -92,14 +113,9 @@ def test_two_ranks_fill_one_cache_and_resume_after_a_kill(tiny_vit, tmp_path, em
         f"    Cache.put = lambda *arguments: (put(*arguments), os.kill(os.getpid(), {int(signal.SIGKILL)}))\nmain()"
     )
 
-    def torchrun(*program):
-        launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-        launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", *program]
-        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-        return subprocess.run([*launch, "embed", folder, "--backbone", tiny_vit], env=environment, capture_output=True)
-
-    assert torchrun(tmp_path / "mortal.py").returncode != 0 and 256 <= hc.cache_info().vectors.sum() < 1200
-    assert b"1200 images are embedded" in torchrun("-m", "hypcbm_nb").stdout
+    embed = ["embed", folder, "--backbone", tiny_vit]
+    assert torchrun(tmp_path / "mortal.py", *embed).returncode != 0 and 256 <= hc.cache_info().vectors.sum() < 1200
+    assert b"1200 images are embedded" in torchrun("-m", "hypcbm_nb", *embed).stdout
     assert hc.cache_info().vectors.sum() == 1200
     encoder, data = hc.load_backbone(tiny_vit, text=toys.Hashed()).image_encoder, hc.load_images(folder)
     alone, encoder.forward = encoder.encode(list(data)).cpu(), None

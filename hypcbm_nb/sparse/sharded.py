@@ -129,7 +129,8 @@ class ShardedDatafit:
 # %% ../../nbs/api/sparse/sharded.ipynb #1427e975
 def _agreed(ranks: Ranks, X: Any, y: Any, sample_weight: Any, device: Device) -> tuple[Rows | None, list[Any]]:
     """This rank's rows, and from each rank that has any, their tally and the first of them."""
-    rows, report = None, None
+    rows = None
+    report: Any = None
     try:
         if np.shape(X)[:1] != (0,) or len(y):
             rows = Rows(X, y, sample_weight, device)

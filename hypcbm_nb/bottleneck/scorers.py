@@ -136,6 +136,9 @@ class ConeScorer(Scorer):
         return cone_edges(names, self.nodes, ScalingLaw(self.eta_text[0], self.eta_text[1]), given, first_new)
 
 # %% ../../nbs/api/bottleneck/scorers.ipynb #8f1e73a9
+_ENOUGH_NO, _FITTING_AUROC = 5, 0.8
+
+
 @dataclass(frozen=True, eq=False)
 class RegionConeScorer(ConeScorer):
     """Eq. 7 at each picture's best region. `from_examples` is 1 for a concept that annotations or teaching moved."""
@@ -164,8 +167,11 @@ class RegionConeScorer(ConeScorer):
         return replace(self, points=points, from_examples=points.new_zeros(len(points)))
 
     def taught(self, column: int | None, phrase: str, yes: Tensor, no: Tensor, background: Tensor) -> Self:
-        start = self.of_phrases([phrase]).points if column is None else self.points[[column]]
-        point = self.backbone.taught(start, yes, no, background)
+        start = self.of_phrases([phrase]) if column is None else self.take([column])
+        others = no if len(no) >= _ENOUGH_NO else torch.cat([no, background[:: max(1, len(background) // 100)]])
+        # A new name that does not rank its own examples first means nothing to the encoder, and would only mislead.
+        fits = column is not None or (start.margins(yes) > start.margins(others).T).float().mean() >= _FITTING_AUROC
+        point = self.backbone.taught(start.points if fits else None, yes, no, background)
         return replace(self, points=point, from_examples=point.new_ones(1))
 
 # %% ../../nbs/api/bottleneck/scorers.ipynb #d52c4593

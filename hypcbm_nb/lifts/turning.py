@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from .common_region import common_region
 from .detectors import Detectors, Views, covariance
 
 # %% ../../nbs/api/lifts/turning.ipynb #1649903d
@@ -32,13 +33,17 @@ def logistic(inputs: Tensor, targets: Tensor, weights: Tensor, mean: Tensor, dev
 _ROUNDS, _PICKINESS = 2, 50
 
 
-def _difference(views: Views, answers: Tensor, phrase: Detectors) -> Detectors:
+def _difference(views: Views, answers: Tensor, phrase: Detectors, precision: Tensor) -> Detectors:
     yes, no = (side + (side.sum(0) == 0) for side in ((answers == 1).float(), (answers == 0).float()))
     contrast = yes / yes.sum(0) - no / no.sum(0)
     region = contrast.T @ views.regions.mean(1)
     for _ in range(_ROUNDS):
         picked = (_PICKINESS * views.regions @ normalize(normalize(region) + normalize(phrase.region)).T).softmax(1)
         region = (picked * contrast[:, None]).flatten(0, 1).T @ views.regions.flatten(0, 1)
+    for column in (~phrase.region.any(1) & (answers == 1).any(0) & (answers == 0).any(0)).nonzero()[:, 0].tolist():
+        pro, contra = (views.regions[answers[:, column] == side] for side in (1, 0))
+        shared = common_region(pro, contra, views.regions.mean((0, 1)), precision)
+        region[column] = normalize(region[column], dim=0, eps=1e-3) + normalize(shared, dim=0, eps=1e-3)
     # The floor keeps a difference that is only rounding error from becoming a direction.
     return Detectors(normalize(contrast.T @ views.whole, eps=1e-3), normalize(region, eps=1e-3), 0 * phrase.bias)
 
@@ -56,7 +61,7 @@ def _turn(phrase: Detectors, views: Views, answers: Tensor, whiten: list[Tensor]
     fold = torch.where(yes, yes.cumsum(0), torch.where(no, no.cumsum(0), unknown.cumsum(0))) % _FOLDS
 
     def candidates(known: Tensor) -> list[Detectors]:
-        plain = _difference(views, known, phrase)
+        plain = _difference(views, known, phrase, whiten[1])
         return [
             phrase,
             plain,

@@ -1615,6 +1615,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                  'hypcbm_nb/lifts/base.py'),
                                       'hypcbm_nb.lifts.base.Wrapper.flat': ('api/lifts/base.html#wrapper.flat', 'hypcbm_nb/lifts/base.py'),
                                       'hypcbm_nb.lifts.base.learned': ('api/lifts/base.html#learned', 'hypcbm_nb/lifts/base.py')},
+            'hypcbm_nb.lifts.common_region': { 'hypcbm_nb.lifts.common_region.common_region': ( 'api/lifts/common_region.html#common_region',
+                                                                                                'hypcbm_nb/lifts/common_region.py')},
             'hypcbm_nb.lifts.cone_fitting': { 'hypcbm_nb.lifts.cone_fitting.ConeRecipe': ( 'api/lifts/cone_fitting.html#conerecipe',
                                                                                            'hypcbm_nb/lifts/cone_fitting.py'),
                                               'hypcbm_nb.lifts.cone_fitting._norms': ( 'api/lifts/cone_fitting.html#_norms',

@@ -6,7 +6,6 @@
 __all__ = ['common_region']
 
 # %% ../../nbs/api/lifts/common_region.ipynb #32f86e20
-import torch
 from torch import Tensor
 
 # %% ../../nbs/api/lifts/common_region.ipynb #0600cc9a

@@ -101,7 +101,7 @@ def test_two_ranks_fit_from_files_to_a_saved_model(tiny_vit, tmp_path, empty_cac
     model, (train, test) = hc.load(out), hc.load_images(folder).split(None, 0)
     assert f"40 held-out images: {model.score(test):.1%}" in done.stdout.decode()
     problem = model.use_training_data(train).head_fitter().problem(model.bottleneck_)
-    assert model.head_.objective == pytest.approx(hc.fit_head(lam=model.head_.lam, **problem).objective, rel=5e-3)
+    assert model.head_.objective == pytest.approx(hc.fit_head(lam=model.head_.lam, **problem).objective, rel=1e-3)
 
 
 def test_two_ranks_fill_one_cache_and_resume_after_a_kill(tiny_vit, tmp_path, empty_cache):

@@ -37,14 +37,14 @@ cat(fit$a0[, last], file="bias.txt"); cat(took[["elapsed"]], fit$lambda[last], f
 """
 
 
-def ours(X, y, budgets, ridge=0.0):
+def ours(X, y, budgets, ridge=0.0, **options):
     import hypcbm_nb as hc
 
     hc.fit_path(X[:2000], y[:2000], (1,))  # Loads the compiled kernels.
     times = []
     for _ in range(3):
         start = time.perf_counter()
-        heads = hc.fit_path(X, y, budgets, ridge=ridge)
+        heads = hc.fit_path(X, y, budgets, ridge=ridge, **options)
         times.append(time.perf_counter() - start)
     return statistics.median(times), [(h.lam, h.weight.numpy(), h.bias.numpy(), h.converged) for h in heads.values()]
 
@@ -108,6 +108,7 @@ SOLVERS = {
     "ours, budget 10": lambda X, y, lam, folder: ours(X, y, (10,)),
     "ours, five budgets": lambda X, y, lam, folder: ours(X, y, BUDGETS),
     "ours, with the model's ridge": lambda X, y, lam, folder: ours(X, y, BUDGETS, np.load(folder / "ridge.npy").item()),
+    "ours, noise=0": lambda X, y, lam, folder: ours(X, y, BUDGETS, noise=0),
     "sgd": sgd,
     "saga": saga,
     "glm_saga": glm_saga,
@@ -191,7 +192,7 @@ def main():
         folder = Path(name)
         activations(arguments.data, arguments.bank, arguments.backbone, arguments.resolution, folder)
         ridged = ["ours, with the model's ridge"] if np.load(folder / "ridge.npy") else []
-        for solver in ["ours, budget 10", "ours, five budgets", *ridged, *arguments.peers]:
+        for solver in ["ours, budget 10", "ours, five budgets", "ours, noise=0", *ridged, *arguments.peers]:
             if (solver == "glmnet" and not shutil.which("Rscript")) or (solver == "glm_saga" and not find_spec(solver)):
                 print(f"{solver} is not installed")
                 continue

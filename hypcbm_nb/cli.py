@@ -55,8 +55,7 @@ _file = _options(
     click.option("--encoding", help="The code page of text files that are not Unicode, such as cp1251."),
     click.option("--sheet", help="The title of the sheet to read, where a workbook has several."),
 )
-_data = _options(
-    click.argument("data"),
+_reading = _options(
     click.option("--root", help="Where a named data set, or the images of a label sheet, lie."),
     click.option("--label", help="The label column of a sheet or Parquet file."),
     click.option("--splits", help="What a split column's values, or folders' names, mean: 1=train,0=test."),
@@ -64,6 +63,7 @@ _data = _options(
     click.option("--annotations-sheet", help="Its sheet, if DATA is a workbook too."),
     _file,
 )
+_data = _options(click.argument("data"), _reading)
 _backbone = _options(
     click.option("--backbone", help="A name, hub id or path; by default siglip2."),
     click.option(
@@ -165,14 +165,22 @@ def evaluate(**options: Any) -> None:
 # %% ../nbs/api/command_line/cli.ipynb #fd29c88f
 @main.command()
 @click.argument("model")
-@_data
+@click.argument("data", required=False)
+@_options(_reading, _bank, _backbone)
+@click.option("--against", help="A second model's file, to compare with.")
 @click.option("--port", default=8866)
 @click.option("--browser/--no-browser", default=True, help="Open the page.")
 @click.option("--report", help="Write a self-contained HTML report to this file instead of serving.")
 @_common
 def explore(**options: Any) -> None:
-    """Serve the explorer for MODEL and DATA, on this machine only and behind a token."""
-    _run("explore", options)
+    """Serve the explorer for MODEL and DATA, on this machine only and behind a token.
+
+    Given DATA alone, it first fits a model to it, as `fit` does. The options of the bank and the backbone are for that.
+    """
+    defaults = fit.make_context("fit", ["DATA"]).params
+    fitting = defaults | {key: value for key, value in options.items() if key in defaults and key != "data"}
+    changed = [key for key in ("concepts", "budget", "backbone", "lift") if fitting[key] != defaults[key]]
+    _run("explore", options | {"fitting": fitting, "changed": changed})
 
 # %% ../nbs/api/command_line/cli.ipynb #3c1ceb7d
 @main.command()

@@ -233,18 +233,43 @@ def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...],
     print(f"\nTables, figures and settings are in {out}")
 
 # %% ../nbs/api/command_line/commands.ipynb #06f85d10
-def explore(model: str, data: str, port: int, browser: bool, report: str | None, **options: Any) -> None:
-    """Serve the explorer, or write the report."""
-    from hypcbm_nb.widgets.app import open_session, serve
-
-    arguments = {"model": model, "data": data, "device": options["device"], **_reading(options)}
-    # Any fault in the inputs shows here, and not as a blank page.
-    loaded, images = open_session(**arguments)
-    if report:
-        print(f"Wrote {hc.write_report(loaded, images, report)}")
+def _model_for(data: str, fitting: dict[str, Any]) -> str:
+    if data.endswith(".safetensors"):
+        raise ValueError(f"Name the images as well: hypcbm explore {data} FOLDER.")
+    out = f"{Path(data).resolve().stem or 'model'}.safetensors"
+    if Path(out).exists():
+        print(f"Opening {out}. It keeps its own concepts and backbone; to fit anew, delete it.")
     else:
-        loaded.predict(images)
-        serve(arguments, port, browser)
+        fit(**fitting | {"data": data, "out": out})
+    return out
+
+
+def explore(model: str, data: str | None, port: int, browser: bool, report: str | None, **options: Any) -> None:
+    """Serve the explorer, or write the report."""
+    from hypcbm_nb.widgets.app import free_port, serve
+    from hypcbm_nb.widgets.opening import noting, open_session, remembered_split
+
+    port, reading = port if report else free_port(port), _reading(options)
+    unnamed = data is None
+    if options["changed"] and not unnamed:
+        raise ValueError(f"--{options['changed'][0]} is for a new fit, but '{model}' is fitted already.")
+    with noting(notices := list[str]()):
+        model, data = (_model_for(model, options["fitting"]), model) if data is None else (model, data)
+    for notice in notices:
+        warn(notice)
+    if report:
+        loaded = hc.load(model, device=options["device"])
+        print(f"Wrote {hc.write_report(loaded, remembered_split(loaded, hc.load_images(data, **reading))[1], report)}")
+        return
+    arguments: dict[str, Any] = {"model": model, "data": data, "reading": reading, "against": options["against"]}
+    # Any fault in the inputs shows here, and not as a blank page.
+    session = open_session(**arguments, device=options["device"])
+    if unnamed and session.original.training_ is None:
+        raise ValueError(f"'{model}' was fitted on other images. Move it, or name a model: hypcbm explore MODEL DATA.")
+    for notice in set(session.notices) - set(notices):
+        warn(notice)
+    del session
+    serve(arguments | {"device": options["device"]}, port, browser, notices)
 
 # %% ../nbs/api/command_line/commands.ipynb #5cac2be7
 def embed(data: str, **options: Any) -> None:

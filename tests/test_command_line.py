@@ -32,7 +32,8 @@ def test_fit_predict_report_and_evaluate(tiny_vit, train, tmp_path, monkeypatch)
     assert len(table) == 121 and good.label.tolist() == hc.load("m.safetensors").predict(good.image).tolist()
     assert good.familiar.tolist() == hc.load("m.safetensors").is_known(good.image).tolist()
     assert run("explore", "m.safetensors", "photos", "--report", "r.html").exit_code == 0
-    assert "whiskers" in (tmp_path / "r.html").read_text()
+    page = (tmp_path / "r.html").read_text()
+    assert "whiskers" in page and "on 24 held-out images" in page
     assert "linear_probe" in run("evaluate", "photos", "anec", *options, "--budgets", "1,2").stdout
     assert len(pd.read_csv("hypcbm-results/anec.csv")) == 4
 

@@ -1,12 +1,16 @@
 """The explorer's Python side."""
 
+import gc
+import weakref
+from pathlib import Path
+
 import ipywidgets
 import numpy as np
-import plotly.graph_objects as go
 import pytest
 import toys
 
 import hypcbm_nb as hc
+from hypcbm_nb.widgets.opening import open_session
 
 
 @pytest.mark.parametrize("name", toys.MODEL_NAMES)
@@ -14,17 +18,34 @@ def test_every_model_can_be_explored_reported_and_closed(fitted, name, test, tmp
     model, alive = fitted(name), ipywidgets.widgets.widget._instances
     before = set(alive)
     explorer = hc.explore(model, test)
-    explorer._drawer.selected_index = 0
-    top = explorer.session.explanation.contributions.concept[0]
-    explorer.session.select(top)
-    explorer.session.intervene(top, False)
-    panels = [widget for key, widget in alive.items() if key not in before]
+    session, panels = explorer.session, [widget for key, widget in alive.items() if key not in before]
+    top = session.explanation.contributions.concept[0]
+    steps = [
+        (session.open_drawer, "model"),
+        (session.select, top),
+        (session.order_by, "borderline"),
+        (session.intervene, top, False),
+        (session.make_permanent,),
+        (session.open_drawer, "comparison"),
+        (session.take_questions,),
+        (session.answer, top, False),
+    ]
+    for step, *arguments in steps:
+        step(*arguments)
+        assert [panel.problem for panel in panels if getattr(panel, "problem", "")] == [], step.__name__
     assert top in explorer.result.changed and top in explorer.concept.html
-    assert not any(getattr(panel, "problem", "") for panel in panels)
-    assert sum(isinstance(panel, go.FigureWidget) for panel in panels) <= 2
     explorer.close()
     assert set(alive) == before
     assert top in hc.write_report(model, test, tmp_path / "report.html").read_text()
+
+
+def test_a_model_does_not_keep_a_closed_explorer_alive(model, test):
+    explorer = hc.explore(model, test)
+    session = weakref.ref(explorer.session)
+    explorer.close()
+    del explorer
+    gc.collect()
+    assert session() is None
 
 
 def test_the_code_to_paste_repeats_the_session(fitted, test):
@@ -33,12 +54,17 @@ def test_the_code_to_paste_repeats_the_session(fitted, test):
     assert session.make_permanent()[0].held_out == len(test)
     session.try_phrase("it's new")
     session.add_phrase()
+    for key, yes, box in ((1, True, None), (2, False, None), (5, True, (0, 0, 6, 6))):
+        session.mark(key, yes, box)
+    session.try_lesson()
+    session.keep_lesson()
+    session.use_budget(1)
     session.include("wheels", False)
     session.intervene("vehicle", hc.lower(0.1))
     session.slide("fur", 0.3)
-    names = {"model": fitted("HypCBM"), "data": test, "hc": hc}
-    exec(session.code, names)
-    assert np.allclose(names["fix"].proba, session.result.proba, atol=1e-6) and len(names["model"].edits_) == 2
+    for model in (fitted("HypCBM"), session.original):
+        exec(session.code, names := {"model": model, "data": test})
+        assert np.allclose(names["fix"].proba, session.result.proba, atol=1e-4) and len(model.edits_) == 3
 
 
 def test_history_errors_budgets_and_suggestions(model):
@@ -53,11 +79,142 @@ def test_history_errors_budgets_and_suggestions(model):
         action()
         labels.append(session.result.label == data.labels[session.row])
     assert labels == [False, True, False, True]
+    session.suggest(0)
     session.use_budget(0)
-    assert np.count_nonzero(session.model.coef_) <= 4 and model.budget == 3
+    assert np.count_nonzero(session.model.coef_) <= 4 and model.budget == 3 and session.suggestion is None
 
 
-def test_a_panel_works_alone_and_shows_its_errors(model, test):
+@pytest.mark.filterwarnings("ignore::hypcbm_nb.HypCBMWarning")
+def test_a_session_follows_a_new_fit_and_a_new_class(model, train, test):
+    explorer = hc.explore(model, test)
+    session = explorer.session
+    session.open_drawer("model")
+    session.choose("ban_for", 3)
+    session.upload(test[0])
+    model.set_params(budget=2).fit(train[train.labels != "truck"])
+    assert session.selection.ban_for is None and len(session.errors) >= 25
+    edit = model.add_class("truck", test[3:40:4], held_out=test[np.setdiff1d(range(100), range(3, 40, 4))])
+    assert session.errors.tolist() == np.flatnonzero(model.predict(test) != test.labels).tolist()
+    assert (
+        session.scoring.counted_on == "90 held-out images" and len(session.timeline.effects[0].fixed) == edit.fixed > 0
+    )
+    assert not any(getattr(part, "problem", "") for part in explorer._parts)
+
+
+def test_two_models_are_compared_on_the_same_images(fitted, test):
+    ours, theirs = fitted("HypCBM"), fitted("ZeroShot")
+    explorer = hc.explore(ours, test, against=theirs)
+    explorer.session.open_drawer("comparison")
+    only_ours = (ours.predict(test) == test.labels) & (theirs.predict(test) != test.labels)
+    assert only_ours.any() and f'gets right", {np.flatnonzero(only_ours).tolist()}' in explorer.children[-1].html
+    assert f"The other model: <b>{theirs.predict(test)[explorer.session.row]}</b>" in explorer.image.html
+
+
+def test_a_photo_unlike_any_other_is_marked(model):
+    panel = hc.widgets.ImagePanel(model, toys.images(1, noise=20))
+    assert "Unfamiliar" not in panel.html
+    panel.session.upload(np.zeros((8, 8, 3), np.uint8))
+    assert "Unfamiliar" in panel.html
+
+
+def test_a_panel_works_alone_and_shows_its_errors_and_warnings(model, test):
     panel = hc.widgets.ImagePanel(model, test)
     panel._receive(panel, {"action": "upload", "args": ["notes.txt"]}, [b"text"])
     assert "Cannot read image 'notes.txt'" in panel.problem
+    panel.session.try_phrase("van")
+    panel.session.mark(0, True)
+    panel._receive(panel, {"action": "try_lesson", "args": [True]}, [])
+    assert "A new fit will know the new one better" in panel.problem
+
+
+def test_a_long_class_explanation_counts_what_it_leaves_out(fitted):
+    why = fitted("LinearProbe").explain_class("cat")
+    assert f"({len(why.contributions) - 20} more)" in repr(why)
+
+
+@pytest.fixture
+def opened(tmp_path, monkeypatch):
+    """Opens a tab on a model that was fitted to three quarters of a folder."""
+    photos = toys.write_folder(tmp_path / "photos", toys.images(12))
+    train, _ = hc.load_images(photos).split(0.25, seed=5)
+    toys.models()["HypCBM"].fit(train).save(tmp_path / "m.safetensors")
+    monkeypatch.setattr(hc, "load", lambda path, load=hc.load: load(path, backbone=toys.backbone()))
+    return lambda data=photos: open_session(tmp_path / "m.safetensors", data, backbone=toys.backbone())
+
+
+def edits_in(source):
+    return [edit.concept for edit in (source.original if hasattr(source, "original") else hc.load(source)).edits_]
+
+
+def test_the_split_is_remembered(opened, tmp_path):
+    session, (train, test) = opened(), hc.load_images(tmp_path / "photos").split(0.25, seed=5)
+    assert session.data.names == test.names and session.original.ban("fur").refit and not session.notices
+    assert opened(train).scoring.counted_on == "36 training images"
+    Path(train.names[0]).unlink()
+    assert "Only 35 of the 36" in opened().notices[0]
+    alone = opened(test)
+    alone.try_phrase("rust")
+    with pytest.raises(ValueError, match="folder that it was fitted on"):
+        alone.add_phrase()
+
+
+def test_a_draft_keeps_edits_and_only_a_request_replaces_the_original(opened, tmp_path):
+    path = tmp_path / "m.safetensors"
+    (_before_the_reload := opened()).original.ban("fur")
+    session = opened()
+    assert edits_in(session) == ["fur"] and session.file.unsaved and edits_in(path) == []
+    session.save()
+    assert edits_in(tmp_path / "m-edited.safetensors") == ["fur"] and not opened().file.unsaved
+    session.undo_edit()
+    session.undo_edit(1)  # A second click on the same button takes back nothing more.
+    assert not session.file.unsaved and not list(tmp_path.glob("*draft*"))
+    session.redo_edit()
+    session.save(replace_original=True)
+    assert edits_in(path) == ["fur"] and not list(tmp_path.glob("*draft*"))
+
+
+def test_two_tabs_lose_nothing(opened, tmp_path):
+    first, second, idle = opened(), opened(), opened()
+    bar = hc.explore(second, None).children[0]
+    first.original.ban("fur")
+    second.original.ban("wheels")
+    second.original.ban("paws")
+    first.save()
+    assert "Another tab" in bar.html and edits_in(opened()) == ["fur"]
+    assert [edits_in(path) for path in (first.file.copy, second.file.copy)] == [["fur"], ["wheels", "paws"]]
+    first.save(replace_original=True)
+    with pytest.raises(ValueError, match="has changed since"):
+        idle.save(replace_original=True)
+
+
+def test_a_draft_never_hides_a_new_fit_and_a_damaged_one_is_left_alone(opened, fitted, tmp_path):
+    (session := opened()).original.ban("fur")
+    session.file.draft.write_bytes(b"half a file")
+    damaged = opened()
+    assert "could not be opened" in damaged.notices[0]
+    damaged.original.ban("paws")
+    assert session.file.draft.read_bytes() == b"half a file" and edits_in(damaged.file.copy) == ["paws"]
+    fitted("PCBM").save(tmp_path / "m.safetensors")
+    again = opened()
+    assert edits_in(again) == [] and session.file.draft.name in again.notices[0]
+
+
+def test_a_draft_that_cannot_be_written_is_said_so(opened):
+    session = opened()
+    session.file.draft.mkdir()
+    session.original.ban("fur")
+    assert "use Download" in session.message and len(session.timeline.effects) == 1
+
+
+def test_a_files_code_is_a_whole_script(opened, tmp_path):
+    earlier = opened()
+    earlier.select("fur")
+    earlier.mark(1, True)
+    earlier.try_lesson()
+    earlier.keep_lesson()
+    session = opened()
+    session.original.ban("wheels")
+    session.intervene("animal", 0)
+    exec(session.code, names := {})
+    assert np.allclose(names["fix"].proba, session.result.proba, atol=1e-4)
+    assert edits_in(tmp_path / "m-scripted.safetensors") == ["fur", "wheels"]

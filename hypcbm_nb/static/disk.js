@@ -23,25 +23,32 @@ function moved(view, by) {
 }
 const HOME = { turn: [1, 0], shift: [0, 0] };
 
+// The number of edges between `origin` and each of some nodes.
+function distances(parents, origin, nodes) {
+  const line = (node) => (node ? [node, ...line(parents[node])] : [0]);
+  const above = line(origin);
+  const apart = (path) => path.findIndex((node) => above.includes(node));
+  return new Map(nodes.map((node) => [node, apart(line(node)) + above.indexOf(line(node)[apart(line(node))])]));
+}
+
 const MARKUP = `
 <section class="hc hc-disk" data-lm-suppress-shortcuts="true">
-  <div class="hc-row">
+  <div class="hc-row hc-line">
     <h3>Concepts</h3>
     <input type="search" placeholder="Find a concept" aria-label="Find a concept"><datalist></datalist>
     <select aria-label="View"><option value="tree">Tree</option><option value="embedding">Embedding</option></select>
-    <span>
-      <button data-key="+" aria-label="Zoom in">+</button> <button data-key="-" aria-label="Zoom out">−</button>
-      <button data-key="Home">Centre</button>
-    </span>
+  </div>
+  <div class="hc-zoom">
+    <button data-key="Home">Centre</button>
+    <span><button data-key="+" aria-label="Zoom in">+</button> <button data-key="-" aria-label="Zoom out">−</button></span>
   </div>
   <canvas tabindex="0" role="application" aria-label="The concept tree. Arrow keys move, plus and minus zoom, Enter selects the concept nearest the centre."></canvas>
   <div class="hc-row hc-hint">
-    <span class="hc-key hc-key-active">active in this image</span>
-    <span class="hc-key hc-key-branch">selected branch</span><span>× switched off</span>
+    <span class="hc-key hc-key-active">active</span>
+    <span class="hc-key hc-key-branch">selected branch</span><span>× switched off</span><span>Drag to move</span>
   </div>
   <p class="hc-hint"></p>
-  <div class="hc-problem" role="alert"></div>
-</section>`;
+  <div class="hc-problem" role="alert"></div></section>`;
 
 class Painter {
   constructor(canvas) {
@@ -101,33 +108,52 @@ class Painter {
   }
 
   // Labels go down in order of importance, wherever they touch no earlier label and hide no labelled node.
+  // One that is `needed` moves away on a leader until it finds room. Each stands on paper, so no edge runs through it.
   labels(candidates) {
-    const [placed, taken, { pen, side }] = [[], [], this];
+    const [placed, { pen, side }] = [[], this];
+    const around = ({ at, size }) => [at[0] - size, at[1] - size, 2 * size, 2 * size];
+    const taken = candidates.filter(({ needed }) => needed).map(around);
     const free = (x, y, w, h) => !taken.some((box) => x < box[0] + box[2] && box[0] < x + w && y < box[1] + box[3] && box[1] < y + h);
-    Object.assign(pen, { textBaseline: "middle", lineJoin: "round", lineWidth: 3, strokeStyle: this.paper, fillStyle: this.ink });
-    for (const { node, name, at, size, strong, dim } of candidates) {
-      if (!free(at[0] - 2, at[1] - 2, 4, 4)) continue;
-      const [text, font] = [name.length > 28 ? `${name.slice(0, 27)}…` : name, `${strong ? "600 13px" : "12px"} ${this.family}`];
+    for (const item of candidates) {
+      const { name, at, size, strong, needed } = item;
+      if (!needed && !free(at[0] - 2, at[1] - 2, 4, 4)) continue;
+      const [text, font] = [name.length > 28 ? `${name.slice(0, 27)}…` : name, `${strong ? "600 12px" : "12px"} ${this.family}`];
       if (!this.widths.has(font + text)) this.widths.set(font + text, ((pen.font = font), pen.measureText(text).width + 4));
       const [w, gap] = [this.widths.get(font + text), size + 2];
       const beside = [[at[0] + gap, at[1] - 7], [at[0] - gap - w, at[1] - 7]];
       const above = [[at[0] - w / 2, at[1] - gap - 14], [at[0] - w / 2, at[1] + gap]];
-      const spots = strong ? [...above, ...beside] : [...(at[0] < side / 2 ? beside.reverse() : beside), ...above];
-      const spot = spots.find(([x, y]) => x >= 0 && y >= 0 && x + w <= side && y + 14 <= side && free(x, y, w, 14));
-      if (!spot) continue;
-      taken.push([...spot, w, 14], [at[0] - size, at[1] - size, 2 * size, 2 * size]);
-      placed.push({ node, name, box: [...spot, w, 14] });
-      Object.assign(pen, { font, globalAlpha: 0.85 });
-      pen.strokeText(text, spot[0] + 2, spot[1] + 7);
-      pen.globalAlpha = dim ? 0.65 : 1;
-      pen.fillText(text, spot[0] + 2, spot[1] + 7);
-      if (placed.length === 70) break;
+      const spots = [...(at[0] < side / 2 ? beside.reverse() : beside), ...above];
+      for (let step = 2; needed && step < 40; step++) {
+        for (const [x] of beside) spots.push([Math.max(0, Math.min(side - w, x)), at[1] - 7 + (step % 2 ? 16 : -16) * (step >> 1)]);
+      }
+      const choice = spots.findIndex(([x, y]) => x >= 0 && y >= 0 && x + w <= side && y + 14 <= side && free(x, y, w, 14));
+      if (choice < 0) continue;
+      const box = [...spots[choice], w, 14];
+      if (choice > 3) this.path(this.ink, 0.7, 1, () => (pen.moveTo(...at), pen.lineTo(Math.max(box[0], Math.min(box[0] + w, at[0])), box[1] + 7)));
+      taken.push(box, around(item));
+      placed.push({ ...item, text, font, box });
+      if (placed.length === 60) break;
+    }
+    this.path(this.paper, 1, 0, () => placed.forEach(({ box }) => pen.roundRect(...box, 4)));
+    for (const { text, font, box, dim } of placed) {
+      Object.assign(pen, { font, textBaseline: "middle", fillStyle: this.ink, globalAlpha: dim ? 0.65 : 1 });
+      pen.fillText(text, box[0] + 2, box[1] + 7.5);
     }
     return placed;
   }
 
+  // A change spreads from the concept that was named, one edge of the tree per beat. Returns the nodes ringed.
+  ripples(nodes, { steps, beats }, marks) {
+    const [raised, ringed] = [new Set(marks.raised), nodes.filter(({ node }) => beats > steps.get(node) && beats < steps.get(node) + 3)];
+    for (const { node, at, size } of ringed) {
+      const age = (beats - steps.get(node)) / 3;
+      this.path(raised.has(node) ? this.blue : this.orange, 1 - age, 3, () => this.dot(at, size + 16 * age));
+    }
+    return ringed.map(({ name }) => name);
+  }
+
   // Returns the nodes and labels drawn, for hit testing.
-  paint({ scene, sizes, marks, mode, view, zoom }) {
+  paint({ scene, sizes, marks, mode, view, zoom, wave }) {
     const { pen, side } = this;
     this.radius = (side / 2 - 6) * zoom;
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
@@ -136,10 +162,10 @@ class Painter {
     this.path(this.ink, 0.25, 1, rim);
     const places = scene[mode].map((z) => z && seen(view, z));
     const [active, branch, silenced] = [new Map(marks.active), new Set([marks.selected, ...marks.branch]), new Set(marks.silenced)];
-    const nodes = [];
+    const [nodes, needed] = [[], [marks.selected, marks.origin, ...marks.reasons]];
     places.forEach((z, node) => {
       const room = z ? (1 - length2(z)) * zoom : 0;
-      if (room < 0.012) return;
+      if (!z || (room < 0.012 && !needed.includes(node))) return;
       const size = (sizes[node] > 1 ? 2 + 4 * Math.min(1, room) : 1.2 + 2.6 * Math.min(1, room)) + (active.has(node) ? 1 : 0);
       nodes.push({ node, name: scene.names[node], at: this.pixel(z), room, size });
     });
@@ -172,19 +198,24 @@ class Painter {
     };
     this.path(this.ink, 0.9, 1.5, each((node) => silenced.has(node), cross));
 
-    const lit = (node) => active.has(node) || silenced.has(node) || node === marks.selected;
-    const merit = ({ node, room }) => (node === marks.selected ? 1e6 : room * Math.sqrt(sizes[node]) * (lit(node) ? 3 : 1));
+    const ringed = wave ? this.ripples(nodes, wave, marks) : [];
+
+    // The selection and the photo's reasons come first, then all else that is lit, and only then the rest.
+    const lit = (node) => active.has(node) || silenced.has(node) || needed.includes(node);
+    const bulk = ({ node, room }) => room * Math.sqrt(sizes[node]);
+    const merit = (item) => (needed.includes(item.node) ? 1e6 - needed.indexOf(item.node) : bulk(item) + 1e3 * lit(item.node));
+    const inView = ({ at }) => at.every((part) => part >= 0 && part <= side);
     const candidates = nodes
-      .filter((item) => item.name && item.room > 0.04 && merit(item) > 0.3)
+      .filter((item) => item.name && inView(item) && (needed.includes(item.node) || (item.room > 0.04 && bulk(item) > (lit(item.node) ? 0.1 : 0.4))))
       .sort((a, b) => merit(b) - merit(a))
       .slice(0, 300)
-      .map((item) => ({ ...item, strong: item.node === marks.selected || (sizes[item.node] > 8 && item.room > 0.5), dim: !lit(item.node) }));
+      .map((item) => ({ ...item, needed: needed.includes(item.node), strong: needed.includes(item.node), dim: !lit(item.node) }));
     if (mode === "embedding" && marks.image) {
       const at = this.pixel(seen(view, marks.image));
       this.path(this.ink, 1, 0, () => pen.rect(at[0] - 5, at[1] - 5, 10, 10));
       candidates.unshift({ node: -1, name: "this image", at, size: 6, strong: true });
     }
-    return { nodes: nodes.filter(({ node }) => node >= scene.first), labels: this.labels(candidates) };
+    return { nodes: nodes.filter(({ node }) => node >= scene.first), labels: this.labels(candidates), ringed };
   }
 }
 
@@ -193,12 +224,15 @@ function render({ model, el }) {
   const [canvas, search, list, chooser, hint, problem] = ["canvas", "input", "datalist", "select", "p", ".hc-problem"].map((part) => el.querySelector(part));
   search.setAttribute("list", (list.id = `hc-${Math.random().toString(36).slice(2)}`));
   const [painter, state] = [new Painter(canvas), { mode: "tree", view: HOME, zoom: 1 }];
+  const { send } = connect(model, el.querySelector("section"));
   let [frame, glide] = [0, 0];
   canvas.drawn = { nodes: [], labels: [] };
 
   const redraw = () => {
     frame ||= requestAnimationFrame(() => {
       frame = 0;
+      if (state.wave) state.wave.beats = (performance.now() - state.wave.began) / 220;
+      if (state.wave?.beats < state.wave?.last + 3) redraw();
       if (painter.side > 40) canvas.drawn = { ...painter.paint(state), marks: state.marks };
     });
   };
@@ -218,7 +252,7 @@ function render({ model, el }) {
   }
   const select = (node) => {
     if (node === state.marks.selected) glideTo(node);
-    model.send({ action: "select", args: [state.scene.names[node]] });
+    send("select", [state.scene.names[node]], "concept");
   };
   function update() {
     const [scene, marks, earlier] = [model.get("scene"), model.get("marks"), state.marks];
@@ -231,10 +265,15 @@ function render({ model, el }) {
     }
     Object.assign(state, { scene, marks });
     if (marks.selected > 0 && marks.selected !== earlier?.selected) glideTo(marks.selected);
-    problem.textContent = model.get("problem");
+    const change = (each) => JSON.stringify([each.origin, each.raised, each.silenced]);
+    if (earlier && change(marks) !== change(earlier)) {
+      const still = marks.origin < 0 || matchMedia("(prefers-reduced-motion)").matches;
+      const steps = !still && distances(scene.parents, marks.origin, [marks.origin, ...marks.raised, ...marks.silenced]);
+      state.wave = steps && { steps, last: Math.max(...steps.values()), began: performance.now() };
+    }
     hint.textContent =
       state.mode === "tree"
-        ? "Click a concept to see its images and its branch. Drag to move."
+        ? ""
         : `General concepts lie nearer the centre. Angles are distorted: their rank correlation with the true ones is ${scene.agreement}. The cone is a sketch; rings and colours come from the full dimension.`;
     redraw();
   }
@@ -300,7 +339,6 @@ function render({ model, el }) {
   canvas.addEventListener("keydown", (event) => {
     if (!keys[event.key] || event.ctrlKey || event.metaKey || (event.shiftKey && event.key === "Enter")) return;
     event.preventDefault();
-    event.stopPropagation();
     keys[event.key]();
   });
   el.querySelectorAll("[data-key]").forEach((button) => button.addEventListener("click", keys[button.dataset.key]));
@@ -317,15 +355,15 @@ function render({ model, el }) {
     if (best && search.value.trim()) select(best);
   };
   search.addEventListener("change", find);
-  // JupyterLab cancels Enter, and with it the change event.
-  search.addEventListener("keydown", (event) => event.key === "Enter" && (event.stopPropagation(), find()));
+  // Enter on an unchanged name goes back to it.
+  search.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), find()));
 
   const refit = () => (painter.measure(), redraw());
   const [sizeWatch, themeWatch, scheme] = [new ResizeObserver(refit), new MutationObserver(() => setTimeout(refit, 300)), matchMedia("(prefers-color-scheme: dark)")];
   sizeWatch.observe(canvas);
   themeWatch.observe(document.body, { attributeFilter: ["data-jp-theme-name"] });
   scheme.addEventListener("change", refit);
-  for (const name of ["scene", "marks", "problem"]) model.on(`change:${name}`, update);
+  for (const name of ["scene", "marks"]) model.on(`change:${name}`, update);
   update();
   return () => (sizeWatch.disconnect(), themeWatch.disconnect(), scheme.removeEventListener("change", refit));
 }

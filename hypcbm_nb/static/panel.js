@@ -2,11 +2,13 @@
 
 // Patching in place keeps the focus, a slider's drag and open <details>.
 function patch(node, wanted) {
-  if (node.nodeName !== wanted.nodeName) return node.replaceWith(wanted);
+  if (node.nodeName !== wanted.nodeName || node.type !== wanted.type) return node.replaceWith(wanted);
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
     return;
   }
+  if (node.matches(".hc-heat") !== wanted.matches(".hc-heat")) return node.replaceWith(wanted);
+  if (node.matches(".hc-heat")) return;
   const { value, checked } = wanted;
   for (const { name } of [...node.attributes]) {
     if (name !== "open" && !wanted.hasAttribute(name)) node.removeAttribute(name);
@@ -15,9 +17,10 @@ function patch(node, wanted) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
   patchChildren(node, wanted);
-  const inUse = node.matches(":active, [type=search]:focus");
+  // An answer to an earlier key must not undo a later one.
+  const inUse = node.matches(":active, [type=search]:focus") || (node.matches(":focus") && node.unanswered);
   if (node.type === "checkbox") node.checked = checked;
-  else if (node.matches("input:not([type=file]), select[data-action]") && !inUse) node.value = value;
+  else if (node.matches("input:not([type=file]), select") && !inUse) node.value = value;
 }
 
 function patchChildren(node, wanted) {
@@ -26,73 +29,111 @@ function patchChildren(node, wanted) {
   now.slice(next.length).forEach((child) => child.remove());
 }
 
-// A kernel's socket refuses large messages, and an encoder needs few pixels.
-async function smallEnough(file) {
-  if (file.size < 5e6) return file.arrayBuffer();
-  const picture = await createImageBitmap(file);
-  const scale = 1024 / Math.max(picture.width, picture.height);
-  const canvas = new OffscreenCanvas(picture.width * scale, picture.height * scale);
-  canvas.getContext("2d").drawImage(picture, 0, 0, canvas.width, canvas.height);
-  return (await canvas.convertToBlob()).arrayBuffer();
+// The focus belongs to what a control does, not to its place. If that is gone, no other control inherits it.
+const purpose = ({ dataset }) => dataset.focus ?? (dataset.action && dataset.action + dataset.args);
+function keepingFocus(root, change) {
+  const held = root.contains(document.activeElement) && document.activeElement;
+  const was = held && purpose(held);
+  change();
+  if (!was || (held.isConnected && !held.disabled && purpose(held) === was)) return;
+  const heir = [...root.querySelectorAll("[data-action]:enabled")].find((control) => purpose(control) === was);
+  (heir ?? root).focus({ preventScroll: true });
+}
+
+// Dragging over the photo draws a box, which is reported in the photo's own pixels.
+function markRegions(root, marked) {
+  root.addEventListener("pointerdown", (down) => {
+    const photo = down.target.closest("[data-regions]");
+    if (!photo || down.button) return;
+    down.preventDefault();
+    const [frame, [key, ...size]] = [photo.getBoundingClientRect(), JSON.parse(photo.dataset.regions)];
+    const within = (value) => Math.min(1, Math.max(0, value));
+    const share = ({ clientX, clientY }) => [within((clientX - frame.left) / frame.width), within((clientY - frame.top) / frame.height)];
+    const span = (event) => [Math.min, Math.max].flatMap((pick) => share(down).map((start, axis) => pick(start, share(event)[axis])));
+    const box = photo.appendChild(Object.assign(document.createElement("i"), { className: "hc-box hc-yes", hidden: true }));
+    const drag = new AbortController();
+    const on = (type, listener) => photo.addEventListener(type, listener, { signal: drag.signal });
+    photo.setPointerCapture(down.pointerId);
+    on("pointermove", (event) => {
+      const [left, top, right, bottom] = span(event);
+      box.hidden = false;
+      box.style.inset = [top, 1 - right, 1 - bottom, left].map((part) => `${100 * part}%`).join(" ");
+    });
+    on("pointerup", (event) => {
+      const edges = span(event);
+      if (Math.min(edges[2] - edges[0], edges[3] - edges[1]) > 0.03) marked(key, !event.shiftKey, edges.map((part, i) => part * size[i % 2]));
+    });
+    on("lostpointercapture", () => (drag.abort(), box.remove()));
+  });
+}
+
+// Y, N and S press the buttons beside the focus. In a gallery they go on to the next image, as the arrows do.
+function pressByKey(event) {
+  const group = event.target.closest("[data-keys]");
+  if (!group || event.ctrlKey || event.metaKey || event.altKey) return;
+  const button = [...group.querySelectorAll("[data-key]")].find(({ dataset }) => dataset.key === event.key.toLowerCase());
+  const tiles = group.matches(".hc-tile") ? [...group.parentNode.children] : [];
+  const across = tiles.filter((tile) => tile.offsetTop === tiles[0].offsetTop).length;
+  const step = button ? 1 : { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  if (!event.repeat) button?.click();
+  tiles[tiles.indexOf(group) + step]?.querySelector("button").focus();
+}
+
+function offer(name, bytes) {
+  const link = Object.assign(document.createElement("a"), { download: name, href: URL.createObjectURL(new Blob([bytes])) });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
 function render({ model, el }) {
-  el.innerHTML = `<section class="hc" data-lm-suppress-shortcuts="true"><div></div><div class="hc-problem" role="alert"></div></section>`;
-  const [root, body, problem] = [el.firstChild, ...el.firstChild.children];
-  const next = document.createElement("template");
+  el.innerHTML = `<section class="hc hc-panel-${model.get("_view")}" tabindex="-1" data-lm-suppress-shortcuts="true">${FRAME}</section>`;
+  const [root, next, maps] = [el.firstChild, document.createElement("template"), new Map()];
+  const { ask, send, upload } = connect(model, root);
+  const updateHeat = showHeat(root, maps);
+  const fetchSoon = fetchHeat(root, maps, ask, updateHeat);
   const draw = () => {
     next.innerHTML = model.get("html");
-    patchChildren(body, next.content);
-    problem.textContent = model.get("problem");
+    keepingFocus(root, () => patchChildren(root.firstChild, next.content));
+    updateHeat();
+    fetchSoon();
   };
 
-  // While the kernel works, only a slider's latest position is kept.
-  let waiting = null;
-  const send = (action, args, buffers = []) => {
-    root.ariaBusy = "true";
-    model.send({ action, args }, undefined, buffers);
-  };
-  model.on("msg:custom", () => {
-    root.ariaBusy = "false";
-    if (waiting) send(...waiting);
-    waiting = null;
-  });
-  const act = (control, ...more) => [control.dataset.action, [...JSON.parse(control.dataset.args ?? "[]"), ...more]];
-  const sendLatest = (message) => (root.ariaBusy === "true" ? (waiting = message) : send(...message));
-  const upload = (file) =>
-    file &&
-    smallEnough(file).then(
-      (bytes) => send("upload", [file.name], [bytes]),
-      () => (problem.textContent = `Cannot read ${file.name} as a picture.`),
-    );
-
-  root.addEventListener("click", ({ target }) => {
+  const act = ({ dataset }, ...more) => [dataset.action, [...JSON.parse(dataset.args ?? "[]"), ...more], dataset.reveal];
+  // While the kernel works, only a field's latest value is kept.
+  async function sendValue(field, value) {
+    field.latest = act(field, value);
+    if (field.unanswered) return;
+    field.unanswered = true;
+    for (let sent; sent !== field.latest; ) await send(...(sent = field.latest));
+    field.unanswered = false;
+  }
+  root.addEventListener("click", async ({ target }) => {
     const button = target.closest("button[data-action]");
-    const choice = button?.hasAttribute("data-choice") ? [Number(button.parentNode.querySelector("select").value)] : [];
-    if (button) send(...act(button, ...choice));
+    if (!button) return;
+    const choice = button.hasAttribute("data-choice") ? [Number(button.parentNode.querySelector("select").value)] : [];
+    const [name, buffers] = await send(...act(button, ...choice));
+    if (buffers?.length) offer(name, buffers[0]);
   });
   let typing;
   root.addEventListener("input", ({ target }) => {
-    if (target.type === "range") sendLatest(act(target, target.valueAsNumber));
+    if (target.type === "range") sendValue(target, target.valueAsNumber);
     if (target.type !== "search") return;
     clearTimeout(typing);
-    typing = setTimeout(() => sendLatest(act(target, target.value)), 300);
+    typing = setTimeout(() => sendValue(target, target.value), 300);
   });
+  const commit = (field) => field.value !== "" && sendValue(field, Math.round(field.value));
   root.addEventListener("change", ({ target }) => {
-    if (target.type === "file") upload(target.files[0]);
-    else if (target.type === "checkbox") send(...act(target, target.checked));
-    else if (target.matches("select[data-action], [type=number]")) send(...act(target, Math.round(target.value)));
+    if (target.type === "file") {
+      upload([...target.files], target.dataset.action);
+      target.value = ""; // Or the same file could not be chosen again.
+    } else if (target.type === "checkbox") send(...act(target, target.checked));
+    else if (target.matches("select, [type=number]")) commit(target);
   });
-  for (const type of ["dragover", "drop"]) {
-    root.addEventListener(type, (event) => {
-      if (!root.querySelector("[type=file]")) return;
-      event.preventDefault();
-      event.stopPropagation();
-      if (type === "drop") upload(event.dataTransfer.files[0]);
-    });
-  }
+  root.addEventListener("keydown", pressByKey);
+  markRegions(root, (...args) => send("mark", args, "concept"));
   model.on("change:html", draw);
-  model.on("change:problem", draw);
   draw();
 }
 

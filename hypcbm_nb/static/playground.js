@@ -7,6 +7,7 @@ function render({ model, el }) {
     `<label style="margin-right: 1.5em">${label} <input type="range" name="${name}" min="${min}" max="${max}" step="${step}"> <output></output></label>`);
   el.innerHTML = `<section class="hc" data-lm-suppress-shortcuts="true"><div class="hc-row">${sliders.join("")}</div>
     <canvas width="720" height="720" style="max-width: 360px" tabindex="0" aria-label="Drag the concept, or use the arrow keys"></canvas><p></p></section>`;
+  ownKeys(el);
   const canvas = el.querySelector("canvas");
   const [pen, half] = [canvas.getContext("2d"), canvas.width / 2];
   const set = (name, value) => (model.set(name, value), model.save_changes());

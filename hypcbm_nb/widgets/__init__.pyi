@@ -1,6 +1,8 @@
 from .explorer import Explorer as Explorer
+from .opening import remembered_split as remembered_split
 from .panels import ConceptPanel as ConceptPanel
 from .panels import Disk as Disk
+from .panels import EditsPanel as EditsPanel
 from .panels import ImagePanel as ImagePanel
 from .panels import InterventionPanel as InterventionPanel
 from .panels import ModelPanel as ModelPanel

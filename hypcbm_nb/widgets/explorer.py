@@ -11,45 +11,38 @@ from typing import Any
 import ipywidgets
 
 from ..bottleneck.interventions import Intervention
-from .panels import ConceptPanel, Disk, ImagePanel, InterventionPanel, ModelPanel, as_session, release
+from hypcbm_nb.widgets.panels import (
+    ConceptPanel,
+    Disk,
+    EditsPanel,
+    ImagePanel,
+    InterventionPanel,
+    TemplatePanel,
+    as_session,
+    release,
+)
 
 # %% ../../nbs/api/widgets/explorer.ipynb #55f77d9b
+class _Bar(TemplatePanel):
+    view = "bar"
+
+
+class _Drawer(TemplatePanel):
+    view = "drawer"
+
+
 class Explorer(ipywidgets.VBox):
     """Linked panels. `session` holds their state, and its methods do what the buttons do."""
 
-    def __init__(self, model: Any, data: Any = None) -> None:
-        self.session = session = as_session(model, data)
-        self.disk, self.concept, self.image, self.interventions = (
-            Disk(session),
-            ConceptPanel(session),
-            ImagePanel(session),
-            InterventionPanel(session),
-        )
-        columns = [
-            ipywidgets.VBox(pair, _dom_classes=["hc-column"])
-            for pair in ([self.disk, self.concept], [self.image, self.interventions])
-        ]
-        # The model's panel is built when it is first opened, because plotly sends 5 MB of script.
-        self._drawer = ipywidgets.Accordion([ipywidgets.VBox()], titles=["The model: budget, confusions and classes"])
-        self._drawer.observe(self._open_drawer, "selected_index")
-        row = ipywidgets.Box(columns, _dom_classes=["hc-columns"])
-        self._parts = [
-            self.disk,
-            self.concept,
-            self.image,
-            self.interventions,
-            *columns,
-            row,
-            *self._drawer.children,
-            self._drawer,
-        ]
-        super().__init__([row, self._drawer])
-
-    def _open_drawer(self, change: Any) -> None:
-        holder = self._drawer.children[0]
-        if not holder.children:
-            holder.children = [ModelPanel(self.session)]
-            self._parts += holder.children
+    def __init__(self, model: Any, data: Any = None, against: Any = None) -> None:
+        self.session = session = as_session(model, data, against)
+        self.concept, self.image, self.disk = ConceptPanel(session), ImagePanel(session), Disk(session)
+        self.interventions, self.edits = InterventionPanel(session, edits=False), EditsPanel(session)
+        stacks = [[self.image], [self.disk, self.interventions], [self.concept, self.edits]]
+        columns = [ipywidgets.VBox(stack, _dom_classes=["hc-column"]) for stack in stacks]
+        rows = [_Bar(session), ipywidgets.Box(columns, _dom_classes=["hc-columns"]), _Drawer(session)]
+        self._parts = [*rows, *columns, *(panel for stack in stacks for panel in stack)]
+        super().__init__(rows, _dom_classes=["hc-explorer"])
 
     @property
     def result(self) -> Intervention:
@@ -63,12 +56,16 @@ class Explorer(ipywidgets.VBox):
 
     def close(self) -> None:
         """Free every widget."""
+        release(self)
         for part in getattr(self, "_parts", []):
             part.close()
             release(part)
-        release(self)
 
 # %% ../../nbs/api/widgets/explorer.ipynb #e481964c
-def explore(model: Any, data: Any) -> Explorer:
-    """The explorer for a fitted model and some images, best held-out ones. Show it as a cell's last value."""
-    return Explorer(model, data)
+def explore(model: Any, data: Any, against: Any = None) -> Explorer:
+    """The explorer for a fitted model and some images, best held-out ones. Show it as a cell's last value.
+
+    Given a model's file instead, it keeps every edit in a draft beside that file, and sets the training images among
+    `data` aside for refits. `against` is a second model to compare with.
+    """
+    return Explorer(model, data, against)

@@ -25,7 +25,7 @@ _GRID = 160
 class ConePlayground(anywidget.AnyWidget):
     """Drag the concept, or move it with the arrow keys. `position` is in the unit disk."""
 
-    _esm, _css = static("playground.js"), static("explorer.css")
+    _esm, _css = static("shared.js", "playground.js"), static("explorer.css")
     position = traitlets.List([0.08, 0.03]).tag(sync=True)
     curvature = traitlets.Float(0.1).tag(sync=True)
     k = traitlets.Float(0.04).tag(sync=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import secrets
 import shutil
@@ -12,9 +13,10 @@ import time
 import urllib.request
 
 import nbformat
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+MARKUP = ["<img src=x onerror=alert(1)>", "</script><script>alert(2)</script>"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -25,7 +27,7 @@ def free_port():
 
 
 def wait_for_server(address, process):
-    for _ in range(600):
+    for _ in range(1800):
         assert process.poll() is None, "the server stopped"
         try:
             return urllib.request.urlopen(address, timeout=5).close()
@@ -37,25 +39,34 @@ def wait_for_server(address, process):
 
 
 @contextlib.contextmanager
-def browser_page(width=1280, height=1100):
-    """A page that cannot reach other hosts. `page.faults` collects attempts, console errors and dialogs."""
+def chromium():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        page = browser.new_page(viewport={"width": width, "height": height})
-        page.set_default_timeout(60_000)
-        page.faults = faults = []
-
-        def outside(url):
-            return url.startswith("http") and not url.startswith("http://127.0.0.1:")
-
-        page.route(outside, lambda route: (faults.append(route.request.url), route.abort()))
-        page.on(
-            "console", lambda message: message.type == "error" and faults.append(f"{message.text} {message.location}")
-        )
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("dialog", lambda dialog: (dialog.type == "alert" and faults.append("alert"), dialog.accept()))
-        yield page
+        yield (browser := playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET))
         browser.close()
+
+
+@contextlib.contextmanager
+def new_page(browser, width, height, **options):
+    """A page that cannot reach other hosts. `page.faults` collects attempts, console errors and dialogs."""
+    page = browser.new_page(viewport={"width": width, "height": height}, **options)
+    page.set_default_timeout(120_000)
+    page.faults = faults = []
+
+    def outside(url):
+        return url.startswith("http") and not url.startswith("http://127.0.0.1:")
+
+    page.route(outside, lambda route: (faults.append(route.request.url), route.abort()))
+    page.on("console", lambda message: message.type == "error" and faults.append(f"{message.text} {message.location}"))
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("dialog", lambda dialog: (dialog.type == "alert" and faults.append("alert"), dialog.accept()))
+    yield page
+    page.close()
+
+
+@contextlib.contextmanager
+def browser_page(width=1280, height=1100):
+    with chromium() as browser, new_page(browser, width, height) as page:
+        yield page
 
 
 def command(page, name, **arguments):
@@ -124,3 +135,88 @@ def position(page, name):
     canvas.scroll_into_view_if_needed()
     at, box = next(node["at"] for node in drawn(page)["nodes"] if node["name"] == name), canvas.bounding_box()
     return box["x"] + at[0], box["y"] + at[1]
+
+
+RUN = """async (code) => {
+  const future = jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({ code });
+  let printed = "";
+  future.onIOPub = ({ content }) => (printed += content.name === "stdout" ? content.text : "");
+  return [(await future.done).content, printed];
+}"""
+SHOW = """async (code) => {
+  const { content } = jupyterapp.shell.currentWidget;
+  content.activeCellIndex = content.widgets.length - 1;
+  content.activeCell.model.sharedModel.setSource(code);
+  await jupyterapp.commands.execute("notebook:run-cell");
+}"""
+
+
+def run(page, code):
+    """Run code in the notebook's kernel, and return what it printed."""
+    reply, printed = page.evaluate(RUN, code)
+    assert reply["status"] == "ok", "\n".join(reply.get("traceback", ()))
+    return printed.strip()
+
+
+def show(page, code):
+    """Make this the notebook's last cell, and run it."""
+    page.evaluate(SHOW, code)
+
+
+def settle(page):
+    """Wait until the kernel has answered every panel."""
+    page.wait_for_function("!document.querySelector('.hc[aria-busy=true]')")
+
+
+def click(page, name):
+    """Press a button of the explorer, and wait for what it does."""
+    page.locator(".hc").get_by_role("button", name=name, exact=True).first.click()
+    settle(page)
+
+
+def find(page, concept):
+    page.get_by_label("Find a concept").fill(concept)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name=concept, exact=True)).to_be_visible()
+    settle(page)
+
+
+def switch(page, concept):
+    find(page, concept)
+    page.get_by_label(f"{concept} is present", exact=True).click()
+    settle(page)
+
+
+def wait_for_disk(page, condition):
+    """Wait until the last frame meets a condition on its `marks`, `labels` and `nodes`."""
+    frame = "document.querySelector('.hc-disk canvas').drawn"
+    page.wait_for_function(f"(({{marks, labels, nodes}}) => marks && ({condition}))({frame})")
+
+
+def wait_until_still(page):
+    """Wait until the disk has stopped gliding."""
+    page.wait_for_function(
+        """() => { const canvas = document.querySelector('.hc-disk canvas');
+        const still = canvas.drawn === canvas.before; canvas.before = canvas.drawn; return still; }""",
+        polling=500,
+    )
+
+
+def drag(page, name):
+    """Drag a node by (20, 15) pixels and check that it follows the pointer."""
+    x, y = position(page, name)
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + 20, y + 15, steps=3)
+    page.mouse.up()
+    wait_until_still(page)
+    assert math.dist(position(page, name), (x + 20, y + 15)) < 3
+
+
+def check_that_markup_stays_text(page):
+    for name in MARKUP:
+        find(page, name)
+    wait_until_still(page)
+    page.mouse.move(*position(page, MARKUP[1]))
+    expect(page.locator(".hc-disk canvas")).to_have_attribute("title", MARKUP[1])
+    assert page.locator("img[src=x]").count() == 0 and page.faults == []

@@ -1,0 +1,290 @@
+"""The explorer in one real JupyterLab, with one kernel for all the tests."""
+
+import itertools
+import re
+from pathlib import Path
+
+import lab
+import numpy as np
+import pytest
+import toys
+from playwright.sync_api import expect
+
+import hypcbm_nb as hc
+
+# No name here is `model`, `data` or `image`, which "As code" used to assume.
+SETUP = f"""
+import sys; sys.path.append({str(Path(toys.__file__).parent)!r})
+import copy, toys, hypcbm_nb as hc
+from ipywidgets import HBox, Tab
+fitted = toys.models()["HypCBM"].fit(toys.images(30))
+fitted.tree_.use("given")
+cosines = hc.baselines.PCBM(toys.bank(), toys.backbone(aligned=True), budgets=()).fit(toys.images(30))
+clear, noisy = toys.images(8, seed=2), toys.images(10, seed=3, noise=400)
+shown = hc.widgets.ConePlayground()
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("lab")
+
+
+@pytest.fixture(scope="module")
+def notebook(browser, folder):
+    with lab.new_page(browser, 1366, 768) as page, lab.notebook_in_lab(page, folder, [""], run=False):
+        lab.run(page, SETUP)
+        yield page
+
+
+@pytest.fixture
+def explore(notebook):
+    """Shows a new explorer on a new copy of the model, `mine`. No test may leave an error in the console."""
+
+    def opened(images, shown="hc.explore(mine, {})"):
+        lab.run(notebook, "shown.close(); mine = copy.deepcopy(fitted)")
+        expect(notebook.locator(".hc")).to_have_count(0)
+        notebook.faults.clear()
+        lab.show(notebook, f"(shown := {shown.format(images)})")
+        expect(notebook.locator(".hc h3").first).to_be_visible()
+        if "explore" in shown:
+            lab.drawn(notebook)
+            expect(notebook.locator(".hc > div:first-child:not(:empty)")).to_have_count(7)
+        return notebook
+
+    yield opened
+    assert notebook.faults == []
+
+
+def marked(page, kind):
+    frame = lab.drawn(page)
+    return {node["name"] for node in frame["nodes"] if node["node"] in frame["marks"][kind]}
+
+
+def tab_to(page, locator):
+    """Reach a control by the Tab key alone."""
+    target = locator.element_handle()
+    back = target.evaluate("node => node.compareDocumentPosition(document.activeElement) & 4")
+    for _ in range(150):
+        if target.evaluate("node => node === document.activeElement"):
+            return
+        page.keyboard.press("Shift+Tab" if back else "Tab")
+    pytest.fail(f"Tab never reaches {locator}")
+
+
+def press(page, name):
+    tab_to(page, page.locator(".hc").get_by_role("button", name=name, exact=True))
+    page.keyboard.press("Enter")
+    lab.settle(page)
+
+
+def test_the_first_screen_and_the_disk(explore):
+    page = explore("clear[1:]")
+    for part in (".hc-photo", ".hc-panel-image .hc-bars >> nth=1", ".hc-disk canvas"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    labels = lab.drawn(page)["labels"]
+    assert set(page.locator(".hc-reason button").all_inner_texts()) <= {label["name"] for label in labels}
+    for (x, y, w, h), (u, v, s, t) in itertools.combinations([label["box"] for label in labels], 2):
+        assert x + w <= u or u + s <= x or y + h <= v or v + t <= y
+    lab.drag(page, "animal")
+    page.mouse.click(*lab.position(page, "cat-like"))
+    expect(page.locator(".hc-tile").first).to_contain_text("cat")
+    expect(page.locator(".hc-tile").last).to_be_in_viewport()
+    lab.wait_for_disk(page, "marks.branch.length")
+    assert marked(page, "branch") == {"whiskers", "slit pupils"}
+
+    page.get_by_label("cat-like is present").click()
+    lab.wait_for_disk(page, "marks.silenced.length")
+    assert marked(page, "silenced") == {"cat-like", "whiskers", "slit pupils"}
+    lab.switch(page, "a snout")
+    expect(page.locator(".hc-prediction")).to_have_text("dog")
+    lab.click(page, "Undo")
+    lab.click(page, "Undo")
+    expect(page.locator(".hc-prediction")).to_have_text("cat")
+
+
+def test_uploads_and_the_pasted_code(explore, folder):
+    page = explore("clear[8:]")
+    lab.click(page, "Next image")
+    lab.switch(page, "animal")
+    lab.click(page, "Make it permanent")
+    lab.click(page, "The model")
+    lab.click(page, page.locator(".hc-point").first.get_attribute("aria-label"))
+    lab.switch(page, "wheels")
+    page.get_by_text("As code").click()
+
+    def check_the_code():
+        lab.run(page, page.locator(".hc pre").inner_text())
+        assert lab.run(page, "print(abs(fix.proba - shown.result.proba).max() < 1e-5, len(mine.edits_))") == "True 1"
+
+    expect(page.locator(".hc pre")).to_contain_text("mine.with_budget(1).intervene(clear[9], {'wheels': ")
+    check_the_code()
+    toys.images(1)[3].save(folder / "truck.png")
+    for _ in range(2):
+        lab.click(page, "Next image")
+        page.locator(".hc-panel-image [type=file]").set_input_files(folder / "truck.png")
+        expect(page.locator(".hc-photo img")).to_have_attribute("title", "truck.png")
+    expect(page.locator(".hc pre")).to_contain_text("photo(-2)")
+    check_the_code()
+    dropped = page.evaluate_handle(
+        "bytes => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(bytes)], 'd.png')); return d }",
+        list((folder / "truck.png").read_bytes()),
+    )
+    page.locator(".hc-disk canvas").dispatch_event("drop", {"dataTransfer": dropped})
+    expect(page.locator(".hc-photo img")).to_have_attribute("title", "d.png")
+    lab.run(page, "renamed, mine = mine, None")
+    expect(page.locator(".hc pre")).to_contain_text("fix = renamed.")
+
+
+def test_panels_follow_edits_from_a_cell(explore):
+    page = explore("clear")
+    lab.run(page, "mine.add_concept('rust'); mine.ban('animal', refit=False); mine.ban('wheels', refit=False)")
+    accuracy, errors = lab.run(page, "a = mine.score(clear); print(f'{a:.1%}', round(32 - 32 * a))").split()
+    assert int(errors) > 4
+    expect(page.locator(".hc-accuracy")).to_have_text(f"{accuracy} right on 32 held-out images")
+    expect(page.locator(".hc-position")).to_contain_text(f"{errors} errors")
+    lab.find(page, "rust")
+    page.locator(".hc-edit", has_text="wheels").get_by_role("button", name="Take back").click()
+    expect(page.locator(".hc-edit")).to_have_count(2)
+    assert lab.run(page, "print(*(edit.concept for edit in mine.edits_))") == "rust animal"
+
+    page.locator(".hc-edit", has_text="animal").get_by_role("button", name="breaks").click()
+    expect(page.locator(".hc-position")).to_have_text(re.compile(r"1 of \d+ broken by edit 2"))
+    expect(page.locator(".hc-panel-image")).to_contain_text(re.compile("✗ true: (cat|dog)"))
+    lab.click(page, "Compare")
+    page.locator(".hc-panel-drawer table").get_by_role("button").first.click()
+    expect(page.locator(".hc-position")).to_contain_text("that only the other gets right")
+    expect(page.locator(".hc-photo")).to_be_in_viewport()
+    expect(page.locator(".hc-rival")).to_contain_text(re.compile("Before the edits: (cat|dog)"))
+
+
+def test_a_choice_stays_made_and_a_suggestion_stays_true(explore):
+    page = explore("noisy")
+    for label in ("The classes to ban it for", "The class to reach"):
+        page.get_by_label(label).select_option(label="truck")
+    for place in (2, 3):
+        lab.click(page, "Next error")
+        expect(page.locator(".hc-position")).to_contain_text(f"{place} of ")
+    page.get_by_label("Image number").fill(lab.run(page, "print(list(mine.predict(noisy)).index('cat'))"))
+    page.keyboard.press("Enter")
+    expect(page.locator(".hc-prediction")).to_have_text("cat")
+    lab.click(page, "Suggest a fix")
+    lab.click(page, "Apply")
+    expect(page.locator(".hc-prediction")).to_have_text("truck")
+    lab.click(page, "Reset")
+    lab.switch(page, "animal")
+    lab.click(page, "Make it permanent")
+    assert lab.run(page, "print(mine.edits_[0].classes)") == "['truck']"
+    expect(page.get_by_role("button", name="Apply")).to_have_count(0)
+
+
+def test_keys_stay_in_the_panels(explore):
+    page = explore("clear[1:]")
+    page.get_by_label("The class to compare with").focus()
+    page.keyboard.type("dd")
+    expect(page.get_by_label("The class to compare with").locator(":checked")).to_have_text("dog")
+    slider = page.locator(".hc-controls [type=range]").first
+    name = slider.get_attribute("aria-label").removeprefix("Activation of ")
+    slider.focus()
+    page.keyboard.press("ArrowDown")
+    expect(page.get_by_label(f"Release {name}")).to_be_visible()
+    expect(slider).to_be_focused()
+    link = page.locator(".hc-controls .hc-name").last
+    last = link.inner_text()
+    link.focus()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name=last, exact=True)).to_be_visible()
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Space")
+    expect(page.get_by_label(f"Release {last}")).to_be_visible()
+    press(page, "The model: budget, confusions and classes")
+    expect(page.locator(".hc-point")).to_have_count(3)
+
+
+def test_a_whole_job_by_keyboard(explore, folder):
+    page = explore("clear")
+    page.get_by_label("Image number").focus()
+    tab_to(page, page.get_by_label("Try a new phrase"))
+    page.keyboard.type("type B")
+    expect(page.get_by_role("heading", name="type B", exact=True)).to_be_visible()
+    tiles, marks = page.locator(".hc-tile > button:first-child"), 0
+    for turn in range(3):
+        wanted = [text.endswith("truck") for text in tiles.all_inner_texts()][:6]
+        tab_to(page, tiles.first)
+        page.keyboard.type("".join("ny"[yes] for yes in wanted))
+        marks += sum(wanted)
+        expect(page.locator(".hc-marks")).to_contain_text(f"{marks} yes")
+        if turn < 2:
+            press(page, "Next page")
+    press(page, "Learn from the marks")
+    expect(page.locator(".hc-trial")).to_contain_text("of 14 held-out images")
+    assert all(text.endswith("truck") for text in tiles.all_inner_texts()[:6])
+    assert lab.run(page, "print(len(mine.edits_))") == "0"
+    page.keyboard.press("Enter")  # The focus is on "Keep".
+    expect(page.locator(".hc-state")).to_contain_text("Unsaved edits")
+    press(page, "Save")
+    expect(page.locator(".hc-state")).to_contain_text("Saved as model-edited.safetensors")
+    saved, fresh = hc.load(folder / "model-edited.safetensors", backbone=toys.backbone()), toys.images(10, seed=9)
+    top = np.argsort(-saved.transform(fresh)[:, saved.concepts_.index("type B")])[:5]
+    assert set(fresh.labels[top]) == {"truck"}
+
+
+def test_regions_new_classes_and_downloads(explore, folder):
+    page = explore("clear", "hc.explore(mine := cosines, {})")
+    lab.find(page, "fur")
+    box = page.locator(".hc-photo").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 4, box["y"] + 1)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] + 9, box["y"] + box["height"] / 2, steps=2)
+    page.mouse.up()
+    expect(page.locator(".hc-chip")).to_contain_text("region")
+    assert lab.run(page, "print(shown.session.lesson.side(True)[0].box)") == "(2, 0, 8, 4)"
+    lab.click(page, "Learn from the marks")
+    lab.click(page, "Discard")
+    expect(page.locator(".hc-box")).to_have_count(0)
+
+    name, vans = lab.MARKUP[0], toys.images(8, noise=20, classes=[*toys.CLASSES, "van"])[4::5]
+    files = sorted((toys.write_folder(folder / "new", vans) / "van").iterdir())
+    page.get_by_label("Try a new phrase").fill(name)
+    expect(page.get_by_role("heading", name=name)).to_be_visible()
+    page.locator(".hc-lesson [type=file]").set_input_files(files[:6])
+    expect(page.locator(".hc-marks")).to_contain_text("6 yes")
+    lab.click(page, "Make it a class")
+    lab.click(page, "Keep")
+    expect(page.locator(".hc-edit")).to_contain_text(name)
+    with page.expect_download() as download:
+        lab.click(page, "Download")
+    saved = hc.load(download.value.path(), backbone=toys.backbone(aligned=True))
+    assert len(saved.edits_) == 1 and saved.predict(files[6:]).tolist() == [name] * 2
+
+
+def test_questions_put_an_error_right(explore):
+    page = explore("noisy")
+    truth, links = lab.run(page, "print(noisy.labels[shown.session.row])"), toys.bank()
+    lab.click(page, "Let the model ask me")
+    page.evaluate(
+        """() => { window.ringed = new Set(); const canvas = document.querySelector('.hc-disk canvas');
+        let drawn = canvas.drawn;
+        Object.defineProperty(canvas, 'drawn', {get: () => drawn, set: (frame) => {
+          (drawn = frame).ringed.forEach((name) => ringed.add(name)); }}); }"""
+    )
+    asked = []
+    for key in ("s", None, None, None):
+        asked.append(page.locator(".hc-asked b").inner_text())
+        page.keyboard.press(key or "ny"[truth in links[asked[-1]].classes])
+        expect(page.locator(".hc-asked")).not_to_have_text(f"Can you see {asked[-1]}?")
+    assert len(set(asked)) == 4
+    expect(page.locator(".hc-prediction")).to_have_text(truth)
+    page.wait_for_function("names => [...ringed].some(name => !names.includes(name))", arg=asked)
+    lab.run(page, page.locator(".hc pre").text_content())
+    assert lab.run(page, "print(abs(fix.proba - shown.result.proba).max() < 1e-5)") == "True"
+
+
+def test_the_chart_is_drawn_in_any_box_on_a_slow_machine(explore, notebook):
+    throttle = notebook.context.new_cdp_session(notebook)
+    throttle.send("Emulation.setCPUThrottlingRate", {"rate": 4})
+    page = explore("clear", "Tab([HBox([hc.widgets.ModelPanel(mine, {})], layout=dict(width='400px'))])")
+    expect(page.locator(".hc-point:visible")).to_have_count(3)
+    throttle.send("Emulation.setCPUThrottlingRate", {"rate": 1})
+    assert 200 < page.locator(".hc-chart").bounding_box()["width"] < 400
+    assert page.locator(".hc-chart text").first.text_content() == "100%"

@@ -10,7 +10,7 @@ import base64
 import io
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from ..common.devices import Array
 
@@ -39,8 +39,9 @@ _SHADES = [
 ]
 
 
-def spotlight(heat: Array) -> str:
-    """A data URI of a see-through layer for a (height, width) map of numbers from 0 to 1."""
-    small = np.asarray(ImageOps.contain(Image.fromarray(np.asarray(heat, np.float32)), (128, 128)))
+def spotlight(heat: Array, size: tuple[int, int]) -> str:
+    """A data URI of a see-through layer for a photo of this `size`, from a grid over it of numbers from 0 to 1."""
+    width, height = (max(1, round(128 * side / max(size))) for side in size)
+    small = np.asarray(Image.fromarray(np.asarray(heat, np.float32)).resize((width, height), Image.Resampling.BICUBIC))
     layer = np.stack([np.interp(small, _LEVELS, channel) for channel in zip(*_SHADES, strict=True)], -1)
     return _uri(Image.fromarray(layer.astype(np.uint8)), "png")

@@ -17,7 +17,7 @@ from ..common.devices import Array
 from ..common.files import PathLike, write_atomically
 from . import views
 from .panels import static
-from .reasons import can_locate, heat
+from .reasons import heat
 from .scene import DiskScene
 from .session import Session
 
@@ -48,7 +48,7 @@ def _concept(session: Session, scene: DiskScene, name: str, count: int, likely: 
 def _example(session: Session, scene: DiskScene, row: int) -> dict[str, Any]:
     session.show(row)
     view = views.image(session)
-    names = [reason.name for reason in view["reasons"] if reason.name and can_locate(session.model)]
+    names = [reason.name for reason in view["reasons"] if reason.name and session.model.can_locate]
     layers = dict(zip(names, heat(session, row, names), strict=True))
     # With no pointer, as on paper, the strongest reason stays lit.
     first = {"spotlit": names[0], "caption": view["reasons"][0].caption} if names else {}

@@ -20,7 +20,7 @@ from ..bottleneck.explanation import explain
 from ..common.devices import to_numpy
 from ..common.files import bundled
 from .lesson import Lesson
-from .reasons import Reason, can_locate, captions, percent, reasons
+from .reasons import Reason, captions, percent, reasons
 from .scoring import Scoring, effect
 from .session import PAGE, Session
 
@@ -85,7 +85,7 @@ def _rival(session: Session) -> dict[str, Any] | None:
 
 # %% ../../nbs/api/widgets/views.ipynb #fd02bc98
 def _stamp(session: Session) -> int | None:
-    return session.stamp if can_locate(session.model) else None
+    return session.stamp if session.model.can_locate else None
 
 
 def _teachable(session: Session) -> bool:
@@ -111,8 +111,8 @@ def image(session: Session) -> dict[str, Any]:
         "rival": _rival(session),
         "unfamiliar": not known,
         "stamp": stamp,
-        "spotlit": name,
-        "caption": seen[name].caption if name in seen else name if name and hint else hint,
+        "spotlit": name if name in seen or session.phrase else None,
+        "caption": seen[name].caption if name in seen else name if session.phrase and hint else hint,
         "regions": [m for m in marks if m.box and m.photo.key == photo.key] if name and _teachable(session) else None,
     }
 
@@ -163,7 +163,7 @@ def concept(session: Session) -> dict[str, Any]:
         "name": name,
         "images": _gallery(session, lesson) if name else [],
         "last_page": (len(session.data) - 1) // PAGE,
-        "stamp": _stamp(session),
+        "stamp": _stamp(session) if not node or node in session.model.bottleneck_.place else None,
         "teachable": _teachable(session) and (not node or node in session.model.bottleneck_.place),
         "lesson": lesson,
         "answers": {mark.photo.key: mark.yes for mark in lesson.marks.values() if not mark.box},

@@ -1,6 +1,7 @@
 """Real JupyterLab and real Chromium, for the browser tests, the benchmark and the screenshots."""
 
 import contextlib
+import io
 import json
 import math
 import os
@@ -13,6 +14,8 @@ import time
 import urllib.request
 
 import nbformat
+import numpy as np
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -220,3 +223,10 @@ def check_that_markup_stays_text(page):
     page.mouse.move(*position(page, MARKUP[1]))
     expect(page.locator(".hc-disk canvas")).to_have_attribute("title", MARKUP[1])
     assert page.locator("img[src=x]").count() == 0 and page.faults == []
+
+
+def lit_corner(picture):
+    """The (column, row) of the quarter that is brightest on the screen, once the picture has a heat map."""
+    expect(picture.locator(".hc-heat")).not_to_have_css("background-image", "none")
+    pixels = np.asarray(Image.open(io.BytesIO(picture.screenshot())).convert("L").resize((2, 2), Image.Resampling.BOX))
+    return divmod(int(pixels.T.argmax()), 2)

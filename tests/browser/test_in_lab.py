@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import lab
+import located
 import numpy as np
 import pytest
 import toys
@@ -15,7 +16,7 @@ import hypcbm_nb as hc
 # No name here is `model`, `data` or `image`, which "As code" used to assume.
 SETUP = f"""
 import sys; sys.path.append({str(Path(toys.__file__).parent)!r})
-import copy, toys, hypcbm_nb as hc
+import copy, located, toys, hypcbm_nb as hc
 from ipywidgets import HBox, Tab
 fitted = toys.models()["HypCBM"].fit(toys.images(30))
 fitted.tree_.use("given")
@@ -101,6 +102,21 @@ def test_the_first_screen_and_the_disk(explore):
     lab.click(page, "Undo")
     lab.click(page, "Undo")
     expect(page.locator(".hc-prediction")).to_have_text("cat")
+
+
+def test_heat_maps_follow_the_pointer_and_the_focus(explore):
+    page = explore("clear[1:]", "hc.explore(located.located(mine), {})")
+    photo, rows = page.locator(".hc-photo"), page.locator(".hc-reason button")
+    for name, point in (("whiskers", "hover"), ("fur", "focus")):
+        getattr(rows.filter(has_text=name), point)()
+        likely = lab.run(page, f"print(f'{{mine.concept_proba(clear[1:2])[0, mine.concepts_.index({name!r})]:.0%}}')")
+        expect(page.locator(".hc-caption")).to_have_text(f"{name}: {likely} likely, learned from class labels")
+        assert lab.lit_corner(photo) == located.corner(name)
+    page.keyboard.press("Enter")
+    assert lab.lit_corner(page.locator(".hc-thumb").last) == located.corner("fur")
+    lab.click(page, "Borderline")
+    nearest = lab.run(page, "print(clear[1:].names[shown.session.ranking('fur').abs().argmin()])")
+    expect(page.locator(".hc-tile > button").first).to_have_attribute("title", nearest)
 
 
 def test_uploads_and_the_pasted_code(explore, folder):

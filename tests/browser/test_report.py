@@ -1,6 +1,7 @@
 """The HTML report, with no kernel and no network."""
 
 import lab
+import located
 import pytest
 import toys
 from playwright.sync_api import expect
@@ -12,7 +13,7 @@ import hypcbm_nb as hc
 def report(marked_up):
     data = hc.load_images(marked_up / "photos")
     model = hc.HypCBM(marked_up / "bank.json", toys.backbone(), budget=3, budgets=(1,)).fit(data)
-    return hc.write_report(model, data, marked_up / "report.html").as_uri()
+    return hc.write_report(located.located(model), data, marked_up / "report.html").as_uri()
 
 
 def test_the_report(page, report):
@@ -22,6 +23,11 @@ def test_the_report(page, report):
     lab.check_that_markup_stays_text(page)
     assert page.locator(".hc-gallery img").evaluate_all("images => images.filter(i => i.naturalWidth).length") == 6
     assert len(set(page.locator(".hc-prediction").all_inner_texts())) == 4
+    card = page.locator(".examples > section").last
+    card.locator(".hc-reason").last.hover()
+    assert lab.lit_corner(card.locator(".hc-photo")) == located.corner(
+        card.locator(".hc-reason button").last.inner_text()
+    )
     page.get_by_role("button", name="Show in the disk").last.click()
     expect(page.locator(".hc-disk canvas")).to_be_in_viewport(ratio=0.9)
 

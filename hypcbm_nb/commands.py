@@ -240,7 +240,7 @@ def _model_for(data: str, fitting: dict[str, Any]) -> str:
     if Path(out).exists():
         print(f"Opening {out}. It keeps its own concepts and backbone; to fit anew, delete it.")
     else:
-        fit(**fitting | {"data": data, "out": out})
+        fit(**dict(fitting, data=data, out=out))
     return out
 
 

@@ -69,7 +69,7 @@ class Scoring:
         sides = (side for edit in self.bottleneck.edits for side in vars(edit).values() if isinstance(side, Shown))
         shown = {row.tobytes() for side in sides for row in to_numpy(side.features)}
         taught = [row.tobytes() in shown for row in to_numpy(self.features)] if shown else [False] * len(self.data)
-        return np.array(taught) | (self.trained is not None and self.trained)
+        return np.asarray(np.array(taught) | (self.trained is not None and self.trained))
 
     @cached_property
     def counted(self) -> Array:

@@ -96,7 +96,7 @@ def _teachable(session: Session) -> bool:
 def image(session: Session) -> dict[str, Any]:
     result, why, photo, name = session.result, session.explanation, session.selection.photo, session.selection.name
     likely, stamp = np.argsort(-np.maximum(result.proba, result.proba_before))[:3], _stamp(session)
-    seen = captions(session, [*why.contributions.concept[:7], *[name] * bool(name)])
+    seen = captions(session, [*why.contributions.concept[:7], name or ""])
     marks = session.lessons[name].marks.values() if name in session.lessons else ()
     hint = "Point at a reason to see where it was found." if stamp is not None else ""
     known = session.model.bottleneck_.familiarity is None or session.model.is_known(photo.features)[0]
@@ -231,7 +231,7 @@ def chart(budgets: list[float], accuracies: list[float], chosen: float) -> dict[
 
 # %% ../../nbs/api/widgets/views.ipynb #2986b266
 def model(session: Session) -> dict[str, Any]:
-    fitted, wrong = session.model, [] if session.targets is None else np.flatnonzero(~session.scoring.right)
+    fitted, wrong = session.model, np.flatnonzero(~session.scoring.right & (session.targets is not None))
     pairs = ((int(session.targets[row]), int(session.predicted[row])) for row in wrong if session.targets[row] >= 0)
     curved = len(session.budgets) > 1 and session.targets is not None
     return {

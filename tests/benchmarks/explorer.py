@@ -1,6 +1,6 @@
-"""The explorer at 3,000 concepts and 10,000 images, in real JupyterLab.
+"""The explorer in real JupyterLab: at 3,000 concepts and 10,000 images, and then on photos with the default model.
 
-python tests/benchmarks/explorer.py
+python tests/benchmarks/explorer.py [LABELLED_PHOTOS BANK]
 """
 
 import importlib
@@ -42,6 +42,47 @@ WATCH = """name => { window.repainted = new Promise(done => addEventListener('po
   do await new Promise(requestAnimationFrame); while (!shown());
   done(performance.now() - start);
 }, {once: true, capture: true})) }"""
+# From an event until the frame in which a part of the page has changed.
+UNTIL = """([event, selector, property]) => { window.repainted = new Promise(done => addEventListener(event, async () => {
+  const read = () => property.reduce((value, name) => value?.[name], document.querySelector(selector));
+  const [start, old] = [performance.now(), read()];
+  do await new Promise(requestAnimationFrame); while (read() === old);
+  done(performance.now() - start);
+}, {once: true, capture: true})) }"""
+HEAT = ["pointerover", ".hc-photo .hc-heat", ["shows"]]
+PHOTOS = """
+source, bank = {!r}
+train, test = hc.load_images(source).split()
+hc.explore(hc.HypCBM(bank).fit(train), test)
+"""
+
+
+def summary(what, delays):
+    print(f"{what}: median {statistics.median(delays):.0f} ms, slowest {max(delays):.0f} ms", flush=True)
+
+
+def on_photos(page):
+    ready, early, lessons = [], [], []
+    for _ in range(6):
+        lab.click(page, "Next image")
+        rows = page.locator(".hc-reason")
+        for delays, row in [(early, rows.first), *((ready, row) for row in rows.all()[1:4])]:
+            page.evaluate(UNTIL, HEAT)
+            row.hover()
+            delays.append(page.evaluate("repainted"))
+    summary("Pointing to heat map", ready)
+    summary("The same, at once after changing the photo", early)
+    rows.first.get_by_role("button").click()
+    lab.settle(page)
+    for tile in range(6):
+        page.locator(".hc-tile").nth(tile).get_by_label("No" if tile % 2 else "Yes").click()
+        lab.settle(page)
+        page.wait_for_timeout(1000)
+        page.evaluate(UNTIL, ["click", ".hc-trial", ["className"]])
+        lab.click(page, "Learn from the marks")
+        lessons.append(page.evaluate("repainted"))
+    summary("A lesson to its new gallery", lessons)
+
 
 sys.path.insert(0, str(HERE.parent / "browser"))
 lab = importlib.import_module("lab")
@@ -66,13 +107,15 @@ with (
         page.evaluate(WATCH, label["name"])
         page.mouse.click(box["x"] + x + width / 2, box["y"] + y + height / 2)
         delays.append(page.evaluate("repainted"))
-    print(f"Click to repaint: median {statistics.median(delays):.0f} ms, slowest {max(delays):.0f} ms")
+    summary("Click to repaint", delays)
     page.get_by_role("button", name="Centre").click()
     centre = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
     page.mouse.move(*centre)
     page.mouse.down()
     print(f"Dragging: {page.evaluate(DRAG, centre):.0f} frames a second")
     page.mouse.up()
-    page.get_by_text("The model: budget").click()
-    page.locator(".js-plotly-plot").wait_for()
-    print(f"Plotly figures alive: {page.locator('.js-plotly-plot').count()}")
+    photos = [str(Path(path).resolve()) for path in sys.argv[1:]]
+    if photos:
+        lab.show(page, PHOTOS.format(photos))
+        page.locator(".hc-reason[data-heat]").first.wait_for(timeout=3_600_000)
+        on_photos(page)

@@ -109,7 +109,7 @@ def test_heat_maps_follow_the_pointer_and_the_focus(explore):
     photo, rows = page.locator(".hc-photo"), page.locator(".hc-reason button")
     for name, point in (("whiskers", "hover"), ("fur", "focus")):
         getattr(rows.filter(has_text=name), point)()
-        likely = lab.run(page, f"print(f'{{mine.concept_proba(clear[1:2])[0, mine.concepts_.index({name!r})]:.0%}}')")
+        likely = lab.run(page, f"print(format(mine.concept_proba(clear)[1, mine.concepts_.index({name!r})], '.0%'))")
         expect(page.locator(".hc-caption")).to_have_text(f"{name}: {likely} likely, learned from class labels")
         assert lab.lit_corner(photo) == located.corner(name)
     page.keyboard.press("Enter")

@@ -27,21 +27,14 @@ def thumbnail(image: Image.Image, side: int) -> str:
     return _uri(small, "png" if max(small.size) <= 64 else "jpeg")
 
 # %% ../../nbs/api/widgets/pictures.ipynb #b9fe6421
-_LEVELS = [0.0, 0.3, 0.48, 0.52, 0.7, 1.0]
+_LEVELS = [0.0, 0.35, 0.4, 0.45, 1.0]
 # Red, green, blue and opacity at each level.
-_SHADES = [
-    (0, 0, 20, 175),
-    (0, 0, 20, 150),
-    (255, 190, 0, 150),
-    (255, 190, 0, 150),
-    (255, 190, 0, 30),
-    (255, 190, 0, 0),
-]
+_SHADES = [(0, 0, 20, 150), (0, 0, 20, 130), (255, 190, 0, 210), (255, 190, 0, 25), (255, 190, 0, 0)]
 
 
 def spotlight(heat: Array, size: tuple[int, int]) -> str:
     """A data URI of a see-through layer for a photo of this `size`, from a grid over it of numbers from 0 to 1."""
-    width, height = (max(1, round(128 * side / max(size))) for side in size)
+    width, height = (max(1, round(192 * side / max(size))) for side in size)
     small = np.asarray(Image.fromarray(np.asarray(heat, np.float32)).resize((width, height), Image.Resampling.BICUBIC))
     layer = np.stack([np.interp(small, _LEVELS, channel) for channel in zip(*_SHADES, strict=True)], -1)
     return _uri(Image.fromarray(layer.astype(np.uint8)), "png")

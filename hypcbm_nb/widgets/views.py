@@ -120,7 +120,7 @@ def image(session: Session) -> dict[str, Any]:
 def tiles(session: Session, rows: list[int], scores: Tensor, likely: Tensor | None) -> list[dict[str, Any]]:
     """Some images, each with its label and how `likely` the concept is in it, or else its entry of `scores`."""
     labels, refs = session.data.labels, session.data.refs
-    texts = [f"{score:.2f}" for score in scores[rows].tolist()] if likely is None else map(percent, likely.tolist())
+    texts = [f"{score:.2g}" for score in scores[rows].tolist()] if likely is None else map(percent, likely.tolist())
     return [
         {"row": row, "score": text, "label": "" if labels is None else str(labels[row]), "name": refs[row].name}
         for row, text in zip(rows, texts, strict=True)

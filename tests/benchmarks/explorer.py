@@ -43,7 +43,7 @@ WATCH = """name => { window.repainted = new Promise(done => addEventListener('po
   done(performance.now() - start);
 }, {once: true, capture: true})) }"""
 # From an event until the frame in which a part of the page has changed.
-UNTIL = """([event, selector, property]) => { window.repainted = new Promise(done => addEventListener(event, async () => {
+UNTIL = """([type, selector, property]) => { window.repainted = new Promise(done => addEventListener(type, async () => {
   const read = () => property.reduce((value, name) => value?.[name], document.querySelector(selector));
   const [start, old] = [performance.now(), read()];
   do await new Promise(requestAnimationFrame); while (read() === old);

@@ -36,6 +36,7 @@ from .hierarchy.calibration import ScalingLaw as ScalingLaw
 from .hierarchy.calibration import calibrate_eta as calibrate_eta
 from .hierarchy.calibration import calibrate_eta_text as calibrate_eta_text
 from .lifts.registry import load_backbone as load_backbone
+from .models.discovery import discover_concepts as discover_concepts
 from .models.hypcbm import HypCBM as HypCBM
 from .hierarchy.propagation import lower as lower
 from .models.loading import load as load

@@ -89,10 +89,12 @@ def embed_texts(encoder: Encoder, texts: Sequence[str]) -> Array:
     with progress("Embedding phrases", len(missing)) as bar:
         for start in range(0, len(missing), 4 * _SHARD_ROWS):
             chunk = missing[start : start + 4 * _SHARD_ROWS]
-            entries = [(keys[text], keys[text], vector) for text, vector in zip(chunk, batcher(chunk), strict=True)]
+            entries = []
+            for batch in (chunk[first : first + 128] for first in range(0, len(chunk), 128)):
+                entries += [(keys[text], keys[text], row) for text, row in zip(batch, batcher(batch), strict=True)]
+                bar.update(len(batch))
             cache.put(entries)
             found.update({key: vector for key, _, vector in entries})
-            bar.update(len(chunk))
     return np.stack([found[keys[text]] for text in texts])
 
 # %% ../../nbs/api/backbones/embedding.ipynb #6eebfeb8

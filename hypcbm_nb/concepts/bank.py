@@ -114,6 +114,11 @@ class ConceptBank:
         return [concept.name for concept in self]
 
     @property
+    def scored(self) -> list[str]:
+        """The phrases but for headings, which are of kind "choice" and whose children exclude each other."""
+        return [concept.name for concept in self if concept.kind != "choice"]
+
+    @property
     def classes(self) -> list[str]:
         """Every class that some concept is linked to."""
         return list(dict.fromkeys(label for concept in self for label in concept.classes))

@@ -25,6 +25,7 @@ from .accuracy import refit
 from .leakage import concept_removal, errors_fixed
 from ..lifts.registry import default_source, load_backbone
 from ..models.cosine import PCBM, HybridPCBM, LinearProbe, RandomConcepts, SparsePCBM, ZeroShot
+from ..models.discovery import default_bank
 from ..models.hypcbm import HypCBM
 from ..models.selective import LFCBM, LaBo, Yan
 from ..models.supcbm import SupCBM
@@ -86,8 +87,9 @@ def compare(
 ) -> pd.DataFrame:
     """One row per method. `methods` picks among `standard_methods` by name, or maps names to your own models."""
     if not isinstance(methods, Mapping):
-        bank = generate_concepts(np.unique(unpack(train)[1]).tolist()) if concepts is None else concepts
-        standard = standard_methods(bank, backbone or default_source(unpack(train)[0]), budget, parts, scorer)
+        source = backbone or default_source(unpack(train)[0])
+        bank = default_bank(*unpack(train), load_backbone(source)) if concepts is None else concepts
+        standard = standard_methods(bank, source, budget, parts, scorer)
         for name in (names := list(standard if methods is None else methods)):
             if name not in standard:
                 raise unknown("method", name, standard)

@@ -18,13 +18,14 @@ from torch.nn.functional import normalize, pad
 from ..common.devices import Device
 from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
 from ..common.names import readable
-from ..concepts.bank import concept_key
+from ..concepts.bank import Concept, concept_key
 from ..geometry.cones import angle_from_projection, half_aperture
 from .base import Training, Wrapper, learned
 from .detectors import Detectors, Views, chance_spread, from_phrases, matching, widened
 from .nesting import LEAF_NORM, boundary_cosine, generality_norms, nested
 from .order import concept_order
 from .phrases import EVERYDAY, Vocabulary, contrasted
+from .qualities import steadied, with_descriptions
 from .turning import turned
 
 # %% ../../nbs/api/lifts/grounded.ipynb #a07018ca
@@ -144,19 +145,32 @@ class GroundedLift(Wrapper):
 
         return concept_order(training.bank, encode, training.held_out, list(known))
 
-    def fitted(self, training: Training) -> "GroundedLift":
-        check_limit("The number of concepts", len(training.bank), MAX_LIFTED_CONCEPTS, "Filter the bank to use a lift.")
-        pair, features, answers = self.inner, training.features, training.answers
-        # On the CPU: this takes seconds, and MPS lacks the solvers.
-        vocabulary, views = Vocabulary.of(pair), self.views(features[:: math.ceil(len(features) / _SAMPLE)], "cpu")
+    def _unturned(
+        self, vocabulary: Vocabulary, views: Views, concepts: list[Concept]
+    ) -> tuple[Detectors, Tensor, Tensor, float]:
+        """Detectors from phrases and pictures alone; their directions, the everyday words', and the spread."""
+        pair, phrases = self.inner, [readable(concept.name) for concept in concepts]
         spread = chance_spread(everyday := vocabulary.directions(pair.encode_text(EVERYDAY)).cpu(), views)
 
         def everywhere(subjects: Tensor) -> Tensor:
             low = matching(subjects.cpu())(views).kthvalue(1 + len(views.whole) // 4, 0).values / spread
             return ((low - _EVERYWHERE[0]) / (_EVERYWHERE[1] - _EVERYWHERE[0])).clamp(0, 1)
 
-        directions = contrasted(pair, vocabulary, list(training.bank), everywhere).cpu()
-        detectors, below = from_phrases(directions, spread, views), self._order(training, directions, everyday)
+        directions = contrasted(pair, vocabulary, concepts, everywhere).cpu()
+        detectors = with_descriptions(from_phrases(directions, spread, views), phrases, pair, vocabulary, views, spread)
+        return steadied(detectors, phrases, views), directions, everyday, spread
+
+    def presence(self, views: Views, phrases: Sequence[str]) -> Tensor:
+        """(N, M) what a lift fitted to these pictures would say of phrases that have no relatives or annotations."""
+        return self._unturned(Vocabulary.of(self.inner), views, list(map(Concept, phrases)))[0](views).sigmoid()
+
+    def fitted(self, training: Training) -> "GroundedLift":
+        check_limit("The number of concepts", len(training.bank), MAX_LIFTED_CONCEPTS, "Filter the bank to use a lift.")
+        pair, features, answers = self.inner, training.features, training.answers
+        # On the CPU: this takes seconds, and MPS lacks the solvers.
+        vocabulary, views = Vocabulary.of(pair), self.views(features[:: math.ceil(len(features) / _SAMPLE)], "cpu")
+        detectors, directions, everyday, spread = self._unturned(vocabulary, views, list(training.bank))
+        below = self._order(training, directions, everyday)
         answered = below.new_zeros(len(below)) if answers is None else ~answers.isnan().all(0)
         if answers is not None and answered.any():
             rows = ~answers.isnan().all(1)

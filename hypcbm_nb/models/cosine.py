@@ -44,8 +44,11 @@ class LinearProbe(ConceptModel):
 
     tag = "linearprobe"
 
-    def _bank_for(self, classes: list[Any], backbone: Backbone) -> ConceptBank:
+    def _given_bank(self, data: Any, labels: Any, backbone: Backbone) -> ConceptBank:
         return ConceptBank(["feature 0"])
+
+    def _needs_links(self, backbone: Backbone) -> bool:
+        return False
 
     def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
         scorer = FeatureScorer(backbone, backbone.whole(examples.features).mean(0))

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
@@ -28,6 +29,7 @@ from torch import Tensor
 from ..backbones.base import Backbone
 from ..bottleneck import answers as answering
 from ..bottleneck import explanation, interventions, lessons, location
+from ..bottleneck.audit import audit
 from ..bottleneck.core import BLOCK, Bottleneck
 from ..bottleneck.edits import AddConcept, Ban, Edit, SetWeight
 from ..bottleneck.examples import Examples, answers_for, encoded, is_single, labelled, rows_of
@@ -39,12 +41,12 @@ from ..common.files import PathLike
 from ..concepts.bank import ConceptBank, several
 from ..concepts.files import load_concepts
 from ..concepts.filters import linked
-from ..concepts.generate import generate_concepts
 from ..concepts.senses import is_held_out
 from ..data.dataset import ImageSet
 from ..hierarchy.calibration import ScalingLaw
 from ..lifts.grounded import GroundedLift
 from ..lifts.registry import default_source, load_backbone
+from .discovery import default_bank
 from ..storage.files import write_model
 
 # %% ../../nbs/api/models/estimator.ipynb #db167725
@@ -82,7 +84,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     concepts : ConceptBank, or anything that `load_concepts` reads
-        With `None`, a bank is generated from WordNet.
+        With `None`, `discover_concepts` finds a bank in the photos. Features, and backbones that are not aligned,
+        get one from WordNet.
     backbone : str, path or Backbone
         Anything that `load_backbone` takes. With `None` it is "siglip2"; features from another encoder get the
         label-trained lift.
@@ -141,8 +144,13 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     def _needs_links(self, backbone: Backbone) -> bool:
         return backbone.label_trained
 
-    def _bank_for(self, classes: list[Any], backbone: Backbone) -> ConceptBank:
-        bank = generate_concepts(classes) if self.concepts is None else load_concepts(self.concepts)
+    def _given_bank(self, data: Any, labels: Array, backbone: Backbone) -> ConceptBank:
+        named = isinstance(self.backbone, str)
+        return default_bank(data, labels, backbone, named) if self.concepts is None else load_concepts(self.concepts)
+
+    def _bank_for(self, classes: list[Any], backbone: Backbone, bank: ConceptBank) -> ConceptBank:
+        """The bank to fit with. Its headings get no score, and come back after the fit."""
+        bank = ConceptBank([bank[name] for name in bank.scored], bank.source)
         return linked(bank, classes, backbone.meanings) if self._needs_links(backbone) else bank
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, hold_out_pairs: bool = False) -> Self:
@@ -165,7 +173,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         if weights is not None and (weights.shape != labels.shape or not (weights >= 0).all() or not weights.any()):
             raise ValueError(f"sample_weight must be {len(labels)} numbers, none negative and not all zero.")
         backbone = self._checked(load_backbone(self.backbone or default_source(data), device=self.device))
-        bank, features = self._bank_for(classes.tolist(), backbone), backbone.features(data)
+        given = self._given_bank(data, labels, backbone)
+        bank, features = self._bank_for(classes.tolist(), backbone, given), backbone.features(data)
         held_out = {name for name in bank.names if hold_out_pairs and is_held_out(name)}
         seed, targets = (
             check_random_state(self.random_state).randint(2**31),
@@ -175,6 +184,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         if images is not None and images.annotations is not None and isinstance(backbone, GroundedLift):
             examples = replace(examples, answers=answers_for(images.annotations, bank.names))
         fitted = self._fit(backbone, examples)
+        if headings := [concept for concept in given if concept.kind == "choice"]:
+            fitted = replace(fitted, bank=ConceptBank([*fitted.bank, *headings], fitted.bank.source))
         self.training_: Examples | None = examples
         note, familiarity = explanation.method_note(self.tag, backbone), examples.familiarity(backbone)
         self.bottleneck_ = replace(fitted, classes=classes, note=note, familiarity=familiarity)
@@ -328,6 +339,15 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     def is_known(self, X: Any) -> Array:
         """Whether each image is like the training images. About 95% of new images of the known classes are."""
         return self.novelty(X) <= 1
+
+    def audit(self, X: Any, y: Any = None, *, probes: int = 32) -> pd.DataFrame:
+        """How far to trust each concept on these images, and which classes lean on a background, border or stamp.
+
+        The most doubtful row comes first. The columns are `concept`, `class` (for a row about a class), `doubt` (a
+        flag from 0.5), `problem`, `finding`, and the rows of the `images` that show it. Labels and annotations are
+        used where there are some. `probes` images are embedded again, mirrored and cropped.
+        """
+        return audit(self.bottleneck_, X, y, probes, self.training_)
 
     def use_training_data(self, X: Any, y: Any = None, sample_weight: Array | None = None) -> Self:
         """Give a loaded model its training images back, so that it can refit. Added classes may be left out."""

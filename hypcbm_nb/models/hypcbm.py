@@ -22,6 +22,7 @@ from ..bottleneck.examples import Examples
 from ..bottleneck.fitting import assemble, matrix_head
 from ..bottleneck.scorers import ConeScorer, RegionConeScorer
 from ..common.errors import check_choice, warn
+from ..concepts.bank import ConceptBank
 from ..hierarchy.calibration import ScalingLaw, calibrate_eta, calibrate_eta_text
 from ..hierarchy.tree import ConceptTree, Edge
 from ..lifts.grounded import GroundedLift
@@ -88,11 +89,17 @@ class HypCBM(BudgetedModel):
     def _needs_links(self, backbone: Backbone) -> bool:
         return backbone.label_trained or self.head == "matrix"
 
+    def _bank_for(self, classes: list[Any], backbone: Backbone, bank: ConceptBank) -> ConceptBank:
+        # A heading gets a cone, as a root does, and no column.
+        headings = [concept for concept in bank if concept.kind == "choice"]
+        return ConceptBank([*super()._bank_for(classes, backbone, bank), *headings], bank.source)
+
     def _placed(self, base: Backbone, examples: Examples) -> tuple[ConeScorer, list[str]]:
         """The cones of the concepts that pass the norm filter, and their names."""
         backbone, names = base.fitted(examples), examples.bank.names
         points, tau = backbone.encode_text(names), backbone.tau if self.tau is None else self.tau
-        if not (kept := points.norm(dim=1) >= tau).any():
+        scored = torch.tensor([concept.kind != "choice" for concept in examples.bank], device=points.device)
+        if not (kept := scored & (points.norm(dim=1) >= tau)).any():
             raise ValueError(
                 f"The norm filter drops all {len(points)} concepts: tau is {tau:g} and the largest norm is "
                 f"{float(points.norm(dim=1).max()):.3f}. Lower tau, or give more specific concepts."

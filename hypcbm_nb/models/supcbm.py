@@ -99,11 +99,14 @@ class SupCBM(ConceptModel):
     def _needs_links(self, backbone: Backbone) -> bool:
         return False
 
-    def _bank_for(self, classes: list[Any], backbone: Backbone) -> ConceptBank:
+    def _checked(self, backbone: Backbone) -> Backbone:
         check_choice("pooling", self.pooling, ["cosine", "cone"])
         if not (isinstance(self.k, int | np.integer) and self.k > 0):
             raise ValueError(f"k, the number of descriptions kept per part, must be 1 or more, not {self.k!r}.")
-        bank = super()._bank_for(classes, backbone)
+        return super()._checked(backbone)
+
+    def _bank_for(self, classes: list[Any], backbone: Backbone, bank: ConceptBank) -> ConceptBank:
+        bank = super()._bank_for(classes, backbone, bank)
         if isinstance(self.matrix, str):
             check_choice("matrix", self.matrix, ["bank", "learned", "random"])
             bank = bank if bank.classes else linked(bank, classes, backbone.meanings)

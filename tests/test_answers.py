@@ -57,6 +57,7 @@ def test_a_bank_without_links_gets_measured_ones_that_edits_respect(train, tmp_p
     links, active = model.bank_.links(toys.CLASSES), model.transform(train) > 0
     rates = np.array([active[train.labels == label].mean(0) for label in toys.CLASSES]).T
     assert links.any(0).all() and (rates > rates.mean(1, keepdims=True))[links].all()
+    assert "measured" in model.bank_.source and np.ptp(yes_chances(model.bottleneck_).numpy()) <= 0.25
     assert "cat" in model.bank_["catlike"].classes and (model.coef_ >= 0).all() and not model.coef_[~links.T].any()
 
 
@@ -102,6 +103,12 @@ def test_answers_stand_whatever_their_order_and_company(linked, hard):
         assert np.allclose(
             fix.activations, linked.answer(features, dict(reversed(answers.items()))).activations, atol=1e-6
         )
+
+
+def test_links_count_for_little_when_a_class_has_few_images(linked, train):
+    few = fit(train[:8], linked.bank_)
+    spreads = [np.ptp(yes_chances(model.bottleneck_).numpy(), axis=1).mean() for model in (few, linked)]
+    assert spreads[0] < 0.1 < 0.5 < spreads[1]
 
 
 def test_contradictions_are_named(linked, train):

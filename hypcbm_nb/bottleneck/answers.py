@@ -17,17 +17,22 @@ from .core import Bottleneck
 from .edits import pinned_weights
 from .interventions import Intervention, intervene
 from ..common.errors import check_choice, warn
+from ..concepts.bank import MEASURED_LINKS
 from ..hierarchy.implications import implications, resolved
 
 # %% ../../nbs/api/bottleneck/answers.ipynb #14fc5c9d
-_LINK_SHARE, _SLIP = 0.75, 0.03
+_LINK, _SEEN, _SLIP, _UNLINKED = 0.72, 0.25, 0.03, 0.2
+# The images per class at which the differences between classes count half.
+_FEW_IMAGES = 10
 
 
 def yes_chances(bottleneck: Bottleneck) -> Tensor:
     """(concepts, classes) chances of the answer yes."""
-    links, rates = bottleneck.inherited_links, bottleneck.scale.class_rates
-    told = links.any(1, keepdim=True) & links.any(0)
-    return torch.lerp(rates, links.to(rates), _LINK_SHARE * told.to(rates)).clamp(_SLIP, 1 - _SLIP)
+    links = bottleneck.inherited_links & (MEASURED_LINKS not in bottleneck.bank.source)
+    stated = torch.where(links.any(1, keepdim=True) & links.any(0), _SLIP + _LINK * links, _UNLINKED)
+    chances = (stated + _SEEN * bottleneck.scale.class_rates).clamp(max=1 - _SLIP)
+    trust = 1 / (1 + (_FEW_IMAGES / bottleneck.scale.class_size) ** 2)
+    return torch.lerp(chances.mean(1, keepdim=True), chances, trust)
 
 # %% ../../nbs/api/bottleneck/answers.ipynb #153b3499
 def _evidence(bottleneck: Bottleneck) -> Tensor:

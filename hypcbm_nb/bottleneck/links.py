@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from .core import Bottleneck
-from ..concepts.bank import ConceptBank
+from ..concepts.bank import MEASURED_LINKS, ConceptBank
 
 # %% ../../nbs/api/bottleneck/links.ipynb #ab9be5e9
 _OFTEN, _FEWEST = 0.15, 3
@@ -34,4 +34,5 @@ def with_measured_links(bottleneck: Bottleneck, concepts: Collection[str] = (), 
     new = (measured_links(bottleneck.scale.class_rates).cpu() & wanted).numpy()
     labels = {name: tuple(map(str, bottleneck.classes[new[row]])) for name, row in bottleneck.place.items()}
     linked = [replace(c, classes=c.classes + labels.get(c.name, ())) for c in bottleneck.bank]
-    return replace(bottleneck, bank=ConceptBank(linked, bottleneck.bank.source)) if np.any(new) else bottleneck
+    source = [bottleneck.bank.source, "" if bottleneck.links.any() else MEASURED_LINKS]
+    return replace(bottleneck, bank=ConceptBank(linked, "; ".join(filter(None, source)))) if np.any(new) else bottleneck

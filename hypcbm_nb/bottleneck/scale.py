@@ -20,7 +20,8 @@ from .scorers import Scorer
 class ConceptScale(Part):
     """`absent` and `present` have an entry per concept. `class_means` is (concepts, classes).
 
-    So is `class_rates`, the share of each class's training images that show each concept.
+    So is `class_rates`, the share of each class's training images that show each concept. `class_size` is
+    the number of those images in a typical class.
     """
 
     tag = "scale"
@@ -31,6 +32,7 @@ class ConceptScale(Part):
     threshold: float = 0.0
     signed: bool = False
     class_rates: Any = None
+    class_size: float = 20.0
 
     def __post_init__(self) -> None:
         if self.class_rates is None:
@@ -98,5 +100,11 @@ def measure_scale(scorer: Scorer, scores: Tensor, targets: Tensor, n_classes: in
     seen = ConceptScale(low, high, blank.T, scorer.threshold, scorer.signed).strength(scores) > 0
     means, rates = (blank.index_add(0, targets, values).T / counts for values in (scores, seen.to(scores)))
     return ConceptScale(
-        low.to(device), high.to(device), means.to(device), scorer.threshold, scorer.signed, rates.to(device)
+        low.to(device),
+        high.to(device),
+        means.to(device),
+        scorer.threshold,
+        scorer.signed,
+        rates.to(device),
+        float(counts.median()),
     )

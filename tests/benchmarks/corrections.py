@@ -111,6 +111,17 @@ def answers():
     report(
         "cub_seen, answered from annotations", list(seen.annotations), *seen.split(0.4), propagations=["none", "both"]
     )
+    train = birds()[0]
+    species = {label.split(".")[-1]: label for label in train.classes}
+    whole = seen[np.isin(seen.labels, list(species))]
+    whole.labels = np.array([species[label] for label in whole.labels])
+    report(
+        f"{len(whole)} cub_seen photos, fitted on cub100",
+        list(seen.annotations),
+        train,
+        whole,
+        propagations=["none", "both"],
+    )
 
 
 def cifar():

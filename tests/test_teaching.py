@@ -47,7 +47,10 @@ def test_a_lesson_holds_on_other_images_and_touches_no_other_concept(model, phot
     edit = lesson(model, photos, name, held_out=others)
     column, now = model.concepts_.index(edit.concept), model.predict(others) == others.labels
     scores = model.transform(others)
-    assert roc_auc_score(has, scores[:, column]) > 0.85 and ((scores[:, column] > 0) == has).mean() > 0.8
+    assert (
+        roc_auc_score(has, scores[:, column]) > 0.85
+        and ((model.concept_proba(others)[:, column] > 0.5) == has).mean() > 0.8
+    )
     assert np.allclose(np.delete(scores, column, 1), before[:, np.arange(before.shape[1]) != column], atol=1e-5)
     assert (edit.fixed, edit.broken) == ((now & ~was).sum(), (was & ~now).sum())
 

@@ -89,6 +89,8 @@ class Scorer(Part):
         pro, contra, usual = (normalize(self.backbone.embed(rows)).mean(0, True) for rows in (*sides, background))
         # The phrase weighs as much as ten examples, and the name of a new concept as much as one.
         turned = normalize((1 if column is None else 10) * normalize(start.points) + count * normalize(pro - contra))
+        if self.signed:  # Its threshold is measured afterwards, with its scale.
+            return replace(start, points=turned * start.points.norm())
         slides = torch.linspace(-3, 3, 601, device=turned.device)[:, None] * normalize(usual)
         trials = replace(start, points=normalize(turned + slides) * start.points.norm())
         middle = sum(trials.margins(rows).quantile(0.5, dim=0) for rows in sides) / 2

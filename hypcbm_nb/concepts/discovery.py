@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..common.errors import listing, warn
-from .bank import Concept, ConceptBank, concept_key
+from .bank import MEASURED_LINKS, Concept, ConceptBank, concept_key
 from .search import Photos, candidates, confirmations, seen_names, trust
 from .selection import choose, class_rates, measured_links
 from .senses import choose_senses, wordnet_pairs
@@ -93,7 +93,7 @@ def _warn_about_classes(shown: Tensor, targets: Tensor, classes: Sequence[Any]) 
         )
 
 # %% ../../nbs/api/concepts/discovery.ipynb #083a9bff
-SOURCE = "discovered in the photos, from model-labelled lists and WordNet 3.0"
+SOURCE = f"discovered in the photos, from model-labelled lists and WordNet 3.0; {MEASURED_LINKS}"
 
 
 class NothingFoundError(ValueError):

@@ -71,13 +71,14 @@ def chance_spread(everyday: Tensor, views: Views) -> float:
     return max(1e-6, float(scores.quantile(0.75) - scores.quantile(0.25)) / 1.349)
 
 # %% ../../nbs/api/lifts/detectors.ipynb #3f73d85d
-_TOP_SHARE, _OF_TOP, _NEAR_TOP, _FOUND, _DOUBT, _UNSEEN = 0.005, (0.4, 0.55), 2.1, 2.7, 3, 3.0
+_TOP_SHARE, _ABOVE_MEAN, _OF_TOP = 0.005, 0.4, (0.1, 0.55)
+_CLEAR, _RISE, _FOUND, _DOUBT, _UNSEEN = 3.8, 2.5, 2.6, 3, 3.0
 
 
 def thresholds(scores: Tensor, spread: float) -> Tensor:
     """(M,) the score at which each column's concept is as likely as not."""
     top = scores.topk(max(1, round(_TOP_SHARE * len(scores))), dim=0).values[-1]
-    usual = torch.maximum(scores.mean(0) + scores.std(0, correction=0), top - _NEAR_TOP * spread)
+    usual = torch.maximum(scores.mean(0) + _ABOVE_MEAN * scores.std(0, correction=0), _RISE * (top - _CLEAR * spread))
     floor = (_FOUND * spread + _DOUBT * (_FOUND * spread - top)).clamp_max(_UNSEEN * spread)
     return torch.maximum(usual.clamp(_OF_TOP[0] * top, _OF_TOP[1] * top), floor)
 
@@ -103,7 +104,7 @@ def leaning(detectors: Detectors, whole: Tensor, lean: float = _LEAN) -> Detecto
     return replace(detectors, whole=new, bias=detectors.bias + (old - new) @ whole.mean(0))
 
 # %% ../../nbs/api/lifts/detectors.ipynb #90010bc0
-_STEEPNESS = 2.5
+_STEEPNESS, _USUAL_RATIO = 2.5, 3
 
 
 def from_phrases(directions: Tensor, spread: float, views: Views | None = None) -> Detectors:
@@ -112,8 +113,10 @@ def from_phrases(directions: Tensor, spread: float, views: Views | None = None) 
     if views is None:
         return plain.scaled(torch.full_like(plain.bias, _STEEPNESS / spread), -_STEEPNESS * _UNSEEN)
     scores = (leant := leaning(plain, views.whole))(views)
-    slope = _STEEPNESS / scores.std(0, correction=0).clamp_min(spread / 2)
-    return leant.scaled(slope, -slope * thresholds(scores, spread))
+    limits = thresholds(scores, spread)
+    overall, above = (values.std(0, correction=0) for values in (scores, (scores - limits).relu()))
+    slope = _STEEPNESS / (overall.clamp_min(spread / 2) * above.clamp_min(spread / 7) * _USUAL_RATIO).sqrt()
+    return leant.scaled(slope, -slope * limits)
 
 # %% ../../nbs/api/lifts/detectors.ipynb #ba5533b5
 # The descendants that the parent's own phrase is worth, and the share of one descendant's pictures that it may miss.

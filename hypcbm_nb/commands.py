@@ -105,7 +105,7 @@ def demo(out: str, device: str | None) -> None:
     """Fit part of the sample, explain one image, correct one error, draw heat maps, and save the results."""
     train, test = hc.load_images("sample").split()
     # This many keep the demo within five minutes on two cores that lack bfloat16.
-    train, test = train.split(300)[1], test.split(120)[1]
+    train, test = train[:300], test[:120]
     print(f"Fitting {len(train)} CIFAR-10 images. The first run downloads SigLIP 2, which is 1.5 GB.", flush=True)
     model = hc.HypCBM("sample", device=device).fit(train)
     curve = hc.evaluate.anec(model, train, test, (5, 10, 20), interpolate=False)

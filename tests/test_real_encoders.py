@@ -17,7 +17,7 @@ def test_the_demo_and_its_model(tmp_path, sample):
     result = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)], catch_exceptions=False)
     for words in ("budget 5", "budget 20", "linear probe", "1.5 GB", "with no labels", "no dog"):
         assert words in result.stdout
-    model, test = hc.load(tmp_path / "sample.safetensors"), sample[1].split(120)[1]
+    model, test = hc.load(tmp_path / "sample.safetensors"), sample[1][:120]
     assert len(list((tmp_path / "maps").iterdir())) == 4
     # The spoon lies right of the cup, and the helmet in the lower right corner.
     coffee, astronaut = hc.load_images("sample-photos")[:2]

@@ -12,16 +12,18 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from PIL import Image
+from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..backbones.base import as_features
 from .core import Bottleneck
 from .examples import rows_of
 from .explanation import reason
-from .scorers import CosineScorer
+from .scorers import CosineScorer, Scorer
 from ..common.devices import Array, to_numpy
 from ..common.errors import check_choice
 from ..common.files import PathLike, write_atomically
@@ -29,7 +31,7 @@ from ..common.names import readable
 from ..concepts.bank import ConceptBank
 from ..data.load import as_images
 from ..lifts.grounded import GroundedLift
-from ..lifts.maps import heat_grid
+from ..lifts.maps import heat_grid, part_contrasts
 from ..lifts.phrases import Vocabulary
 
 # %% ../../nbs/api/bottleneck/location.ipynb #530f8e0f
@@ -99,6 +101,24 @@ def can_locate(bottleneck: Bottleneck) -> bool:
     return phrased and not backbone.label_trained and bool(getattr(backbone.image_encoder, "regions", 0))
 
 
+# What each scorer was asked for already, since reading phrases from the cache takes longer than drawing their map.
+_SOUGHT: WeakKeyDictionary[Scorer, dict[str, tuple[Scorer, Tensor, Tensor | None]]] = WeakKeyDictionary()
+# Examples also bring a concept's surroundings, so its phrase draws the map unless they turned it below this cosine.
+_STILL_THE_PHRASE = 0.7
+
+
+def _sought(scorer: Scorer, name: str, column: int | None) -> tuple[Scorer, Tensor, Tensor | None]:
+    lift, pair = scorer.backbone, scorer.backbone.flat()
+    one = scorer.of_phrases([name]) if column is None else scorer.take([column])
+    vocabulary = lift.vocabulary if isinstance(lift, GroundedLift) else Vocabulary.of(pair)
+    (direction,) = vocabulary.directions(pair.encode_text([readable(name)]))
+    if isinstance(lift, GroundedLift) and one.sources == ["examples"]:
+        (taught,) = normalize(lift.detectors(one.points).region)
+        if taught @ direction < _STILL_THE_PHRASE:
+            return one, taught, None
+    return one, direction, part_contrasts(pair, vocabulary, name)
+
+
 def locate(bottleneck: Bottleneck, image: Any, concept: str) -> Location:
     """Where one of the model's concepts, or any phrase, is in one image."""
     scorer, backbone = bottleneck.scorer, bottleneck.scorer.backbone
@@ -111,15 +131,13 @@ def locate(bottleneck: Bottleneck, image: Any, concept: str) -> Location:
         raise ValueError("A heat map needs the image itself, not its features.")
     (name,), features = ConceptBank([concept]).names, rows_of(bottleneck, images := as_images(image), one=True)
     name = bottleneck.tree.resolve(name) if name in bottleneck.tree else name
-    if (column := bottleneck.place.get(name)) is not None:
-        one, probability = scorer.take([column]), float(bottleneck.probabilities(features)[0, column])
+    known, column = _SOUGHT.setdefault(scorer, {}), bottleneck.place.get(name)
+    if name not in known:
+        known[name] = _sought(scorer, name, column)
+    one, direction, contrasts = known[name]
+    if column is not None:
+        probability = float(bottleneck.probabilities(features)[0, column])
     else:
-        one = scorer.of_phrases([name])
         probability = float((one.sharpness * one.margins(features)).sigmoid()) if one.sharpness else np.nan
-    pair, encoder = backbone.flat(), backbone.image_encoder
-    vocabulary = backbone.vocabulary if isinstance(backbone, GroundedLift) else Vocabulary.of(pair)
-    direction = vocabulary.directions(pair.encode_text([readable(name)]))
-    if isinstance(backbone, GroundedLift) and one.sources == ["examples"]:
-        direction = normalize(backbone.detectors(one.points).region)
-    grid = heat_grid(pair, vocabulary, cast(Any, encoder).patches(picture := images[0]), name, direction[0])
-    return Location(name, probability, picture, to_numpy(grid))
+    patches = cast(Any, backbone.image_encoder).patches(picture := images[0])
+    return Location(name, probability, picture, to_numpy(heat_grid(patches, direction, contrasts)))

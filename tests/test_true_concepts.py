@@ -70,6 +70,14 @@ def test_active_means_more_likely_than_not_in_every_kind_of_model(fitted, name):
         model.locate(images[0], "fur")
 
 
+def test_the_head_is_the_elastic_net_on_the_log_odds(model, plain):
+    odds, targets = 200 * model.transform(plain), np.unique(plain.labels, return_inverse=True)[1]
+    peer = hc.fit_head(
+        odds, targets, lam=model.head_.lam * model.head_fitter().problem(model.bottleneck_)["l1_ratio"] * 200 / 0.99
+    )
+    np.testing.assert_allclose(peer.logits(torch.tensor(odds)).softmax(1), model.predict_proba(plain), atol=0.02)
+
+
 def test_a_parent_holds_its_children_and_their_images(plain, test):
     model = fit(plain, BANK.add("thing").add("car", parents="thing").add("cat", parents="thing"))
     assert {"car", "cat"} <= set(model.tree_.extended().use("cones").children("thing"))

@@ -77,7 +77,12 @@ class HeadFitter:
         """The arguments that `fit_head` and `fit_path` share."""
         examples = self.examples.matching(source) if isinstance(source, Bottleneck) else self.examples
         ridge, weights, size = self.ridge, examples.weights, len(examples.targets)
-        if ridge == "auto" and (source.scorer if isinstance(source, Bottleneck) else source).backbone.label_trained:
+        scorer = source.scorer if isinstance(source, Bottleneck) else source
+        # Calibrated margins are tiny, so their weights are large and the L2 share would swamp the lasso. This mix is
+        # the one that `l1_ratio` gives on their log-odds.
+        lasso = self.l1_ratio * (scorer.sharpness or 1)
+        l1_ratio = lasso / (lasso + 1 - self.l1_ratio) if scorer.sharpness and 0 < self.l1_ratio < 1 else self.l1_ratio
+        if ridge == "auto" and scorer.backbone.label_trained:
             sample = source.scores(examples.features[:: max(1, size // 500)])
             ridge = _RIDGE * float(sample.var(0, correction=0).sum()) / size
         if self.class_weight is not None:
@@ -86,7 +91,7 @@ class HeadFitter:
         data = {"X": examples.scores(source), "y": examples.targets, "sample_weight": weights, "allowed": allowed}
         if isinstance(source, Bottleneck) and source.linked:
             data |= {"allowed": source.links.T if allowed is None else source.links.T & allowed, "positive": True}
-        return data | {"l1_ratio": self.l1_ratio, "ridge": 0.0 if ridge == "auto" else float(ridge)}
+        return data | {"l1_ratio": l1_ratio, "ridge": 0.0 if ridge == "auto" else float(ridge)}
 
     def path(self, source: Scorer | Bottleneck, budgets: Iterable[float], **options: Any) -> dict[float, Head]:
         """A head for each budget."""

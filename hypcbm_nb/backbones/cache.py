@@ -63,12 +63,12 @@ class EmbeddingCache:
         for key in keys:
             if place := self._places.get(key):
                 by_shard.setdefault(place[0], []).append((key, place[1]))
-        found = {}
+        found: dict[str, Array] = {}
         for shard, wanted in by_shard.items():
             if (records := self._read(shard)) is not None:
                 names, rows = zip(*wanted, strict=True)
                 vectors = records["vector"][list(rows)]
-                if "bytes" in records.dtype.fields:
+                if "bytes" in (records.dtype.names or ()):
                     vectors = np.hstack([vectors, records["bytes"][list(rows)] / np.float32(self._levels)])
                 found.update(zip(names, vectors, strict=True))
         return found

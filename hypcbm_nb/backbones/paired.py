@@ -23,7 +23,7 @@ from ..common.hub import from_pretrained, hub_file
 # %% ../../nbs/api/backbones/paired.ipynb #5647e06d
 def has_two_towers(source: str) -> bool:
     """Whether a hub id or folder holds an image-text model."""
-    return {"text_config", "vision_config"} <= json.loads(hub_file(source, ["config.json"]).read_bytes()).keys()
+    return {"text_config", "vision_config"} <= set(json.loads(hub_file(source, ["config.json"]).read_bytes()))
 
 
 def _tower(encoder: Pretrained, unused: str) -> Any:

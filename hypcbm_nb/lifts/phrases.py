@@ -74,7 +74,8 @@ def contrasted(
     pair: Backbone, vocabulary: Vocabulary, concepts: Sequence[Concept], everywhere: Callable[[Tensor], Tensor]
 ) -> Tensor:
     """(M, D) directions. `everywhere` says, from 0 to 1, how surely each of some directions is in all pictures."""
-    phrases, families = pair.encode_text([readable(concept.name) for concept in concepts]), defaultdict(dict)
+    phrases = pair.encode_text([readable(concept.name) for concept in concepts])
+    families: dict[str, dict[int, str]] = defaultdict(dict)
     for row, (subject, quality) in enumerate(map(subject_and_quality, concepts)):
         if quality:
             families[subject][row] = quality

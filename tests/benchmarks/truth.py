@@ -64,9 +64,7 @@ def parts(root, labels):
     points["part"] = "bird " + points.part.str.replace("left |right ", "", regex=True)
     hits = hc.evaluate.pointing(hc.HypCBM(["bird", "water"], budgets=()).fit(test[::25]), test, points)
     unseen = hits[~hits.image.isin(test.names[:750:3])]
-    print(
-        f"All: {hits.hit.mean():.3f}, chance {hits.chance.mean():.3f}. Crops not used to choose: {unseen.hit.mean():.3f}"
-    )
+    print(f"All: {hits.hit.mean():.3f}, chance {hits.chance.mean():.3f}. Unseen crops: {unseen.hit.mean():.3f}")
     return hits.groupby("concept").hit.mean()
 
 

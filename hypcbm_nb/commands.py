@@ -117,7 +117,7 @@ def demo(out: str, device: str | None) -> None:
     print("\nThe sample's 32 pixels are too few for a heat map, so these are of two larger photos")
     photos = hc.load_images("sample-photos")
     _write_maps(model, photos[:1], ["a spoon", "a dog"], Path(out) / "maps")
-    _write_maps(model, photos[1:2], ["a flag", "a helmet"], Path(out) / "maps")
+    _write_maps(model, photos[1:2], ["a flag"], Path(out) / "maps")
     print(f"\nModel:  {model.save(Path(out) / 'sample.safetensors')}")
     print(f"Report: {hc.write_report(model, test, Path(out) / 'report.html')}")
 

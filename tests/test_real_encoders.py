@@ -18,11 +18,11 @@ def test_the_demo_and_its_model(tmp_path, sample):
     for words in ("budget 5", "budget 20", "linear probe", "1.5 GB", "with no labels", "no dog"):
         assert words in result.stdout
     model, test = hc.load(tmp_path / "sample.safetensors"), sample[1][:120]
-    assert len(list((tmp_path / "maps").iterdir())) == 4
-    # The spoon lies right of the cup, and the helmet in the lower right corner.
+    assert len(list((tmp_path / "maps").iterdir())) == 3
+    # The spoon lies right of the cup, and the flag hangs at the left edge.
     coffee, astronaut = hc.load_images("sample-photos")[:2]
     assert model.locate(coffee, "a spoon").peak[0] > coffee.width / 2
-    assert min(model.locate(astronaut, "a helmet").peak) > astronaut.width / 2
+    assert model.locate(astronaut, "a flag").peak[0] < astronaut.width / 4
     assert model.score(test) > 0.8 and (tmp_path / "report.html").stat().st_size > 100_000
 
     def branch(root):

@@ -7,6 +7,7 @@ import importlib
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).parent.parent
 CELLS = [
@@ -17,36 +18,43 @@ CELLS = [
 ]
 
 
+sys.path.insert(0, str(ROOT / "tests" / "browser"))
+lab = importlib.import_module("lab")
+
+
+def take(page: Any, out: Path) -> None:
+    def shoot(selector: str, name: str) -> None:
+        lab.settle(page)
+        lab.wait_until_still(page)
+        page.locator(selector).last.screenshot(path=out / f"{name}.png")
+
+    lab.drawn(page)
+    page.locator(".hc-panel-image [type=file]").set_input_files(ROOT / "hypcbm_nb" / "assets" / "photo-cat.jpg")
+    page.locator('.hc-photo [title="photo-cat.jpg"]').wait_for()
+    page.locator(".hc-reason button").first.click()
+    page.locator(".hc-thumb .hc-heat[style*=url]").nth(11).wait_for()
+    lab.click(page, "Centre")
+    shoot(".hc-explorer", "explorer")
+    page.get_by_label("View", exact=True).select_option("embedding")
+    shoot(".hc-disk", "embedding")
+    page.get_by_label("View", exact=True).select_option("tree")
+    lab.click(page, "The model")
+    shoot(".hc-panel-drawer", "model-panel")
+    lab.command(page, "apputils:change-theme", theme="JupyterLab Dark")
+    page.locator("#jupyterlab-splash").wait_for(state="attached")
+    page.locator("#jupyterlab-splash").wait_for(state="detached")
+    page.get_by_role("switch").first.click()
+    shoot(".hc-columns", "explorer-dark")
+
+
 def main(out: Path) -> None:
-    sys.path.insert(0, str(ROOT / "tests" / "browser"))
-    lab = importlib.import_module("lab")
     with (
         tempfile.TemporaryDirectory() as folder,
-        lab.browser_page(1280, 1900) as page,
+        lab.browser_page(1366, 1900) as page,
         lab.notebook_in_lab(page, Path(folder), CELLS),
     ):
-
-        def shoot(selector: str, name: str) -> None:
-            page.wait_for_timeout(1200)
-            page.locator(selector).last.screenshot(path=out / f"{name}.png")
-
-        page.mouse.click(*lab.position(page, "goods vehicle"))
-        page.get_by_role("button", name="Centre").wait_for()
-        page.wait_for_timeout(800)
-        page.get_by_role("button", name="Centre").click()
-        shoot(".hc-columns", "explorer")
-        page.get_by_text("The model: budget").click()
-        page.locator(".hc-chart").wait_for()
-        shoot(".hc-panel-drawer", "model-panel")
-        shoot("section.hc", "playground")
-        page.get_by_label("View", exact=True).select_option("embedding")
-        shoot(".hc-disk", "embedding")
-        page.get_by_label("View", exact=True).select_option("tree")
-        page.set_viewport_size({"width": 900, "height": 1900})
-        lab.command(page, "apputils:change-theme", theme="JupyterLab Dark")
-        page.wait_for_timeout(2500)
-        page.get_by_role("switch").first.click()
-        shoot(".hc-columns", "explorer-dark")
+        page.locator("section.hc:has([name=eta])").screenshot(path=out / "playground.png", timeout=1_200_000)
+        take(page, out)
 
 
 if __name__ == "__main__":

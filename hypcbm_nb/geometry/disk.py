@@ -70,7 +70,10 @@ def project(points: Tensor) -> Projection:
     """(M, D) Lorentz points in the disk, with the order of their norms kept."""
     unit, norms = normalize(points.cpu().double()), points.cpu().double().norm(dim=1)
     centred = unit - unit.mean(0)
-    axes = torch.linalg.eigh(centred.T @ centred)[1][:, -2:]
+    if 1 < len(unit) < unit.shape[1]:  # With few concepts in many dimensions, this is far quicker.
+        axes = torch.linalg.svd(centred, full_matrices=False)[2][:2].flip(0).T
+    else:
+        axes = torch.linalg.eigh(centred.T @ centred)[1][:, -2:]
     angles = torch.atan2(*(centred @ axes).T.flip(0))
     radii = 0.8 - 0.55 * (norms.max() - norms) / (norms.max() - norms.min()).clamp_min(1e-3)
     a, b = torch.triu_indices(min(len(unit), 300), min(len(unit), 300), 1) * max(1, len(unit) // 300)

@@ -27,6 +27,8 @@ def test_every_model_can_be_explored_reported_and_closed(fitted, name, test, tmp
         (session.intervene, top, False),
         (session.make_permanent,),
         (session.open_drawer, "comparison"),
+        (session.run_audit,),
+        (session.open_drawer, "audit"),
         (session.take_questions,),
         (session.answer, top, False),
     ]

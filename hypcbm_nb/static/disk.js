@@ -192,7 +192,7 @@ class Painter {
     for (const { node, at, size } of nodes) {
       if (active.has(node)) this.path(this.blue, 0.5 + 0.5 * active.get(node), 0, () => this.dot(at, size));
     }
-    this.path(this.orange, 1, 1.5, each((node) => branch.has(node), (item) => item.room >= 0.09 && this.dot(item.at, item.size + (item.node === marks.selected ? 4 : 1))));
+    this.path(this.orange, 1, 1.5, each((node) => branch.has(node), (item) => (item.room >= 0.09 || item.node === marks.selected) && this.dot(item.at, item.size + (item.node === marks.selected ? 4 : 1))));
     const cross = ({ at: [x, y], size }) => {
       for (const sign of [1, -1]) pen.moveTo(x - size, y - sign * size), pen.lineTo(x + size, y + sign * size);
     };

@@ -52,7 +52,7 @@ _ACTIONS = {
     "show_class", "select", "try_phrase", "order_by", "turn_page", "open_drawer", "use_budget",
     "intervene", "slide", "release", "include", "propagate", "undo", "redo", "reset", "suggest", "apply_suggestion",
     "take_questions", "answer", "make_permanent", "add_phrase", "undo_edit", "redo_edit",
-    "mark", "mark_upload", "try_lesson", "keep_lesson", "discard_lesson", "save", "dismiss",
+    "mark", "mark_upload", "try_lesson", "keep_lesson", "discard_lesson", "save", "dismiss", "run_audit", "tick",
 }  # fmt: skip
 
 

@@ -67,7 +67,9 @@ def captions(session: Session, names: list[str]) -> dict[str, Seen]:
             found[name] = Seen(likely[column] >= 0.5, percent(likely[column]), words)
         else:
             on = bool(result.activations[column] > fitted.scale.boundary[column])
-            found[name] = Seen(on, "set", f"{words}; now {'on' if on else 'off'} by your word")
+            found[name] = Seen(
+                on, "set", f"{name}: set {'on' if on else 'off'}, and measured at {percent(likely[column])}"
+            )
     return found
 
 # %% ../../nbs/api/widgets/reasons.ipynb #2559e0fc

@@ -20,6 +20,7 @@ from .panels import static
 from .reasons import heat
 from .scene import DiskScene
 from .session import Session
+from .worklist import Worklist
 
 # %% ../../nbs/api/widgets/report.ipynb #61b08f73
 def varied(classes: Array, wrong: Array, count: int = 6) -> list[int]:
@@ -70,6 +71,7 @@ def write_report(model: Any, data: Any, path: PathLike, images_per_concept: int 
         session=session,
         examples=examples,
         summary=views.model(session),
+        findings=Worklist(model.audit(session.data, probes=0)).findings,
         data={
             "scene": scene.scene,
             "concepts": concepts,

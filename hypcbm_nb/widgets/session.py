@@ -32,6 +32,7 @@ from .pictures import thumbnail
 from .scoring import Scoring, Timeline
 from .script import script
 from .selection import Photo, Selection, Shortlist, neighbour
+from .worklist import Worklist
 
 # %% ../../nbs/api/widgets/session.ipynb #867b818a
 PAGE = 12
@@ -431,6 +432,7 @@ class Session(_Editing):
         # The lines of Python that load the model and the images, if they came from files.
         self.loading: list[str] = []
         self.against = None if against is None else Scoring(self.data, against.bottleneck_)
+        self.audit: Worklist | None = None
         self._alive[self.name] = self
         self.ranking(model.concepts_[0])  # Scores every image now, so that the first click is quick.
         self.show(int(self.errors[0]) if len(self.errors) else 0)
@@ -446,6 +448,17 @@ class Session(_Editing):
     def code(self) -> str:
         """Python that repeats the lasting edits and the current intervention."""
         return script(self)
+
+    def run_audit(self) -> None:
+        """Audit the model on these images."""
+        self.audit = Worklist(self.model.audit(self.data), self.version)
+        self.changed()
+
+    def tick(self, position: int, done: bool) -> None:
+        """Mark a finding of the audit as done, or as not done."""
+        if self.audit:
+            (self.audit.done.add if done else self.audit.done.discard)(position)
+        self.changed()
 
     def download(self) -> tuple[str, bytes]:
         """A name for the model's file, and its content."""

@@ -198,14 +198,14 @@ def interventions(session: Session) -> dict[str, Any]:
         fitted.tree.descendants(selected) if selected and plan.propagate else [],
         before > to_numpy(fitted.scale.absent),
     )
-    goal = session.selection.goal
+    runner_up = fitted.classes.tolist()[np.argsort(-session.result.proba_before)[1]]
     return {
         "controls": [_control(session, name) for name in strongest + others],
         "question": None if session.selection.skipped is None else session.question,
         "below": len(below),
         "awake": [name for name in below if name in plan.keep or lit[fitted.columns([name])].any()],
         "choices": _class_choices(session),
-        "goal": _truth(session) if goal is None else goal,
+        "goal": next(label for label in (session.selection.goal, _truth(session), runner_up) if label is not None),
     }
 
 
@@ -263,12 +263,12 @@ def comparison(session: Session) -> dict[str, Any]:
     }
 
 # %% ../../nbs/api/widgets/views.ipynb #5dcc783d
-_DRAWERS = [("model", "The model: budget, confusions and classes"), ("comparison", "Compare")]
+_DRAWERS = [("model", "The model: budget, confusions and classes"), ("audit", "Audit"), ("comparison", "Compare")]
 
 
 def drawer(session: Session) -> dict[str, Any]:
     view = {"model": model, "comparison": comparison}.get(session.selection.drawer or "")
-    return {"drawers": _DRAWERS} | (view(session) if view else {})
+    return {"drawers": _DRAWERS, "audit": session.audit} | (view(session) if view else {})
 
 
 def bar(session: Session) -> dict[str, Any]:

@@ -174,6 +174,21 @@ def test_panels_follow_edits_from_a_cell(explore):
     expect(page.locator(".hc-rival")).to_contain_text(re.compile("Before the edits: (cat|dog)"))
 
 
+def test_the_audit_leads_to_its_images(explore):
+    page = explore("clear")
+    lab.click(page, "Audit")
+    lab.click(page, "Run the audit")
+    concept, row = lab.run(
+        page, "first = mine.audit(clear).iloc[0]; print(first.concept, first.images[0], sep='|')"
+    ).split("|")
+    page.locator(".hc-finding").first.get_by_role("checkbox").click()
+    expect(page.locator(".hc-panel-drawer")).to_contain_text(re.compile(r"1 of \d+ findings done"))
+    page.locator(".hc-finding").first.get_by_role("button").click()
+    expect(page.get_by_role("heading", name=concept, exact=True)).to_be_in_viewport()
+    expect(page.get_by_label("Image number")).to_have_value(row)
+    expect(page.locator(".hc-photo")).to_be_in_viewport()
+
+
 def test_a_choice_stays_made_and_a_suggestion_stays_true(explore):
     page = explore("noisy")
     for label in ("The classes to ban it for", "The class to reach"):

@@ -242,7 +242,8 @@ def _model_for(data: str, fitting: dict[str, Any]) -> str:
     if Path(out).exists():
         print(f"Opening {out}. It keeps its own concepts and backbone; to fit anew, delete it.")
     else:
-        fit(**dict(fitting, data=data, out=out))
+        fitting.update(data=data, out=out)
+        fit(**fitting)
     return out
 
 

@@ -2734,6 +2734,10 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'hypcbm_nb/widgets/session.py'),
                                            'hypcbm_nb.widgets.session.Session.named': ( 'api/widgets/session.html#session.named',
                                                                                         'hypcbm_nb/widgets/session.py'),
+                                           'hypcbm_nb.widgets.session.Session.run_audit': ( 'api/widgets/session.html#session.run_audit',
+                                                                                            'hypcbm_nb/widgets/session.py'),
+                                           'hypcbm_nb.widgets.session.Session.tick': ( 'api/widgets/session.html#session.tick',
+                                                                                       'hypcbm_nb/widgets/session.py'),
                                            'hypcbm_nb.widgets.session._Correcting': ( 'api/widgets/session.html#_correcting',
                                                                                       'hypcbm_nb/widgets/session.py'),
                                            'hypcbm_nb.widgets.session._Correcting._adopt': ( 'api/widgets/session.html#_correcting._adopt',
@@ -2895,4 +2899,10 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'hypcbm_nb.widgets.views.tiles': ('api/widgets/views.html#tiles', 'hypcbm_nb/widgets/views.py'),
                                          'hypcbm_nb.widgets.views.top_rows': ( 'api/widgets/views.html#top_rows',
                                                                                'hypcbm_nb/widgets/views.py'),
-                                         'hypcbm_nb.widgets.views.users': ('api/widgets/views.html#users', 'hypcbm_nb/widgets/views.py')}}}
+                                         'hypcbm_nb.widgets.views.users': ('api/widgets/views.html#users', 'hypcbm_nb/widgets/views.py')},
+            'hypcbm_nb.widgets.worklist': { 'hypcbm_nb.widgets.worklist.Finding': ( 'api/widgets/worklist.html#finding',
+                                                                                    'hypcbm_nb/widgets/worklist.py'),
+                                            'hypcbm_nb.widgets.worklist.Worklist': ( 'api/widgets/worklist.html#worklist',
+                                                                                     'hypcbm_nb/widgets/worklist.py'),
+                                            'hypcbm_nb.widgets.worklist.Worklist.__init__': ( 'api/widgets/worklist.html#worklist.__init__',
+                                                                                              'hypcbm_nb/widgets/worklist.py')}}}

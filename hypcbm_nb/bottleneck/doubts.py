@@ -79,7 +79,7 @@ def against_links(present: Tensor, targets: Tensor, links: Tensor, classes: Sequ
     for column, rates in enumerate(class_rates(shown, targets, len(classes)).T):
         own, others = links[column] & here, ~links[column] & here
         if own.any() and others.any() and shown[:, column].any():
-            mine, (theirs, rival) = float(rates[own].mean()), (rates * others).max(0)
+            mine, (theirs, rival) = float(rates[own].mean()), rates.where(others, -1).max(0)
             finding = (
                 f"The bank gives it to {listing([classes[c] for c in own.nonzero()[:, 0]])}, but it is seen in "
                 f"{mine:.0%} of those images and in {theirs:.0%} of {classes[rival]!r}."

@@ -178,12 +178,14 @@ def test_the_audit_leads_to_its_images(explore):
     page = explore("(animals := toys.images(20)[[row for row in range(80) if row % 4 in (1, 2)]])")
     lab.click(page, "Audit")
     lab.click(page, "Run the audit")
-    concept, row = lab.run(
-        page, "first = mine.audit(animals).iloc[0]; print(first.concept, first.images[0], sep='|')"
-    ).split("|")
-    page.locator(".hc-finding").first.get_by_role("checkbox").click()
+    lab.run(page, """found = mine.audit(animals).reset_index(drop=True).query("concept != ''")""")
+    first = "print(found.index[0], found.concept.iloc[0], found.images.iloc[0][0], sep='|')"
+    place, concept, row = lab.run(page, first).split("|")
+    expect(page.locator(".hc-finding").first).to_be_in_viewport()
+    finding = page.locator(".hc-finding").nth(int(place))
+    finding.get_by_role("checkbox").click()
     expect(page.locator(".hc-panel-drawer")).to_contain_text(re.compile(r"1 of \d+ findings done"))
-    page.locator(".hc-finding").first.get_by_role("button", name="Show").click()
+    finding.get_by_role("button", name="Show").click()
     expect(page.get_by_role("heading", name=concept, exact=True)).to_be_in_viewport()
     expect(page.get_by_label("Image number")).to_have_value(row)
     expect(page.locator(".hc-photo")).to_be_in_viewport()

@@ -151,6 +151,7 @@ def edits_in(source):
 def test_the_split_is_remembered(opened, tmp_path):
     session, (train, test) = opened(), hc.load_images(tmp_path / "photos").split(0.25, seed=5)
     assert session.data.names == test.names and session.original.ban("fur").refit and not session.notices
+    assert session.original.training_.images.names == train.names
     assert opened(train).scoring.counted_on == "36 training images"
     Path(train.names[0]).unlink()
     assert "Only 35 of the 36" in opened().notices[0]

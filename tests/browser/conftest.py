@@ -8,7 +8,8 @@ import hypcbm_nb as hc
 expect.set_options(timeout=60_000)
 
 
-@pytest.fixture(scope="session")
+# Playwright runs an event loop in this thread, which must not last into other tests.
+@pytest.fixture(scope="module")
 def browser():
     if not lab.CHROMIUM:
         pytest.skip("no Chromium on PATH")

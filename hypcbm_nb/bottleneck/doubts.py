@@ -47,6 +47,11 @@ def never_or_always(present: Tensor) -> Iterator[Doubt]:
         if not count:
             finding = f"It is seen in none of the {len(present)} images. These come nearest."
             yield Doubt(column, 0.65, "never on", finding, strongest(present[:, column]))
+        elif count <= 0.01 * len(present):
+            finding = (
+                f"It is seen in only {count} of the {len(present)} images, as a phrase for something absent often is."
+            )
+            yield Doubt(column, 0.55, "rarely on", finding, strongest(present[:, column], present[:, column] > 0.5))
         elif count >= 0.97 * len(present) and len(present) > 1:
             finding = f"It is seen in {count} of the {len(present)} images, so it says little about any of them."
             yield Doubt(column, 0.6, "always on", finding, strongest(-present[:, column]))
@@ -88,6 +93,7 @@ def against_links(present: Tensor, targets: Tensor, links: Tensor, classes: Sequ
             chance = max(0.15, 2 / int((targets == rival).sum()))
             doubt = _graded(float(theirs) / (mine + float(theirs) + chance), 0.5, 1, 0.85)
             doubt *= 1 if mine < 0.5 else 0.5
+            doubt = max(doubt, 0.6 if not mine and own[targets].sum() >= 20 else 0)
             yield Doubt(column, doubt, "contradicts its links", finding, strongest(present[:, column], others[targets]))
 
 # %% ../../nbs/api/bottleneck/doubts.ipynb #366e033d

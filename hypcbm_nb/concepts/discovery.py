@@ -138,4 +138,4 @@ def discovered(
         concept = written.get(concept_key(concepts[place].name), concepts[place])
         concepts[place] = replace(concept, classes=tuple(str(classes[c]) for c in links[place].nonzero()[:, 0]))
     _warn_about_classes(torch.cat([present[:, : len(given)] > 0.5, shown[:, chosen]], 1), photos.targets, classes)
-    return ConceptBank([*(own or ()), *concepts], "; ".join(filter(None, [own and own.source, SOURCE])))
+    return ConceptBank([*(own or ()), *concepts], "; ".join(filter(None, [own.source if own else "", SOURCE])))

@@ -113,7 +113,9 @@ def rival_senses(names: Sequence[Any]) -> dict[Any, list[int]]:
     """For each ambiguous name: its sense by `choose_senses`, and then the others that could be pictured."""
     net, rivals = wordnet(), {}
     for name, chosen in choose_senses(names).items():
-        pictured = (s for s in net.senses(name) if net.synsets[s].topic in PICTURED_TOPICS)
+        # "The pelt of a leopard" fits a picture of a leopard too, so a sense defined by the name itself is no rival.
+        distinct = (s for s in net.senses(name) if bare(name) not in net.synsets[s].gloss)
+        pictured = (s for s in distinct if net.synsets[s].topic in PICTURED_TOPICS)
         if others := [sense for sense in pictured if sense != chosen and not net.synsets[sense].is_instance]:
             rivals[name] = [chosen, *others[:_RIVALS]]
     return rivals

@@ -126,7 +126,13 @@ def answers():
 
 def cifar():
     train, test = (hc.load_images(DATA / "cifar100" / f"train-0000{shard}-of-00005.parquet") for shard in (0, 1))
-    report("CIFAR-100, answered from links", DATA / "lfcbm" / "cifar100_bank.json", train, test[:3000])
+    report(
+        "CIFAR-100, answered from links",
+        DATA / "lfcbm" / "cifar100_bank.json",
+        train,
+        test[:3000],
+        policies=["ask", "contrast"],
+    )
 
 
 def classes():

@@ -22,7 +22,8 @@ def fit(train, bank=None, backbone=None, **options):
 
 @pytest.fixture(scope="module")
 def linked(train):
-    kinds = [hc.Concept("vehicle", kind="choice")]
+    kinds = [hc.Concept("kind of vehicle", kind="choice")]
+    kinds += [hc.Concept(name, parents=("kind of vehicle",)) for name in ("car-like", "truck-like")]
     return fit(train, toys.bank().merge(hc.ConceptBank(kinds)).remove("wheels", "headlights"))
 
 
@@ -32,7 +33,7 @@ def hard():
 
 
 def test_the_linked_head_is_the_optimum_among_positive_weights_on_own_concepts(linked, train):
-    own, scores, head = linked.bank_.links(toys.CLASSES).T, linked.transform(train).astype(float), linked.head_
+    own, scores, head = linked.bank_.links(toys.CLASSES)[:-1].T, linked.transform(train).astype(float), linked.head_
     assert (linked.coef_ >= 0).all() and not linked.coef_[~own].any() and linked.score(train) > 0.9
     truth = np.eye(4)[np.searchsorted(toys.CLASSES, train.labels)]
     l2 = 0.01 * head.lam + linked.head_fitter().problem(linked.bottleneck_)["ridge"]

@@ -38,6 +38,15 @@ def test_a_scorer_of_ones_own_is_a_whole_model(train, test, tmp_path, monkeypatc
         hc.load(file, backbone=toys.backbone())
 
 
+def test_a_built_in_tag_cannot_be_taken_over():
+    class Impostor(hc.Scorer):
+        tag = "cosines"
+
+    with pytest.raises(ValueError, match="a `tag` of its own"):
+        Impostor(None, torch.eye(2)).record()
+    assert Part.known["cosines"].__module__ == "hypcbm_nb.bottleneck.scorers"
+
+
 @pytest.mark.parametrize("name", toys.MODEL_NAMES)
 def test_an_estimator_is_thin_and_documents_itself(fitted, name):
     model = fitted(name)

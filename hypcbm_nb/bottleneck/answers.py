@@ -82,6 +82,8 @@ def _states(bottleneck: Bottleneck, answers: Sequence[Mapping[str, bool]], by_tr
     return torch.from_numpy(states).to(bottleneck.scale.absent)
 
 # %% ../../nbs/api/bottleneck/answers.ipynb #e5ae3f6d
+# An ancestor of a yes is there, but need not stand out. At full strength it would speak for other classes.
+_IMPLIED_STRENGTH = 0.1
 PROPAGATIONS = {True: ("tree", "links"), "tree": ("tree",), "links": ("links",), False: ()}
 
 
@@ -96,9 +98,9 @@ def answered(
     check_choice("propagate", propagate, PROPAGATIONS)
     ways, scale = PROPAGATIONS[propagate], bottleneck.scale
     states = _states(bottleneck, answers, "tree" in ways)
-    told = torch.where(
-        states > 0, torch.maximum(scores, scale.present), torch.where(states < 0, scale.cleared(scores), scores)
-    )
+    just_seen = torch.lerp(scale.boundary, scale.present, _IMPLIED_STRENGTH)
+    level = torch.where(_states(bottleneck, answers, by_tree=False) > 0, scale.present, just_seen)
+    told = torch.where(states > 0, torch.maximum(scores, level), torch.where(states < 0, scale.cleared(scores), scores))
     if "links" not in ways:
         return told
     beliefs = _beliefs(bottleneck, bottleneck.logits(features, scores), answers)

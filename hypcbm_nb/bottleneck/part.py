@@ -17,11 +17,13 @@ class Part:
     known: ClassVar[dict[str, type[Any]]] = {}
 
     def __init_subclass__(cls) -> None:
-        if "tag" in vars(cls):
+        # A class from elsewhere must not take over a built-in part's tag, or files would come back as something else.
+        taken = "tag" in vars(cls) and Part.known.get(cls.tag, object).__module__.startswith("hypcbm_nb.")
+        if "tag" in vars(cls) and (not taken or cls.__module__.startswith("hypcbm_nb.")):
             Part.known[cls.tag] = cls
 
     def record(self: Any) -> dict[str, Any]:
         """The arguments that build this part again."""
-        if "tag" not in vars(type(self)):
+        if Part.known.get(getattr(self, "tag", ""), object).__name__ != type(self).__name__:
             raise ValueError(f"{type(self).__name__} cannot be saved. Give the class a `tag` of its own.")
         return {item.name: getattr(self, item.name) for item in fields(self)}

@@ -151,4 +151,5 @@ def confirmations(photos: Photos, found: dict[Phrase, set[str]]) -> Tensor:
 def trust(phrases: Sequence[Phrase], confirmed: Tensor, shown: Tensor) -> Tensor:
     """(M,), from 0 to 1: how well each phrase is borne out in the photos where the model would say it."""
     low, high = torch.tensor([_TRUST[phrase.role] for phrase in phrases]).unbind(1)
-    return (((confirmed * shown).sum(0) / shown.sum(0).clamp_min(1) - low) / (high - low)).clamp(0, 1)
+    share: Tensor = (confirmed * shown).sum(0) / shown.sum(0).clamp_min(1)
+    return share.sub(low).div(high - low).clamp(0, 1)

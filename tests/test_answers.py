@@ -81,12 +81,12 @@ def test_yes_runs_up_and_across_and_no_runs_down(linked, train):
 
 
 def test_answers_flow_through_the_class_links_to_bayes_rule(linked, hard):
-    chances = dict(zip(linked.concepts_, yes_chances(linked.bottleneck_).numpy(), strict=True))
-    belief = linked.predict_proba(hard) * chances["a snout"] * (1 - chances["whiskers"])
-    fix, plain = (linked.answer(hard, {"a snout": True, "whiskers": False}, propagate=way) for way in ("links", False))
+    # The head has no weight on this concept, so the answer can act through the links alone.
+    column = np.flatnonzero(~linked.coef_.any(0))[0]
+    belief = linked.predict_proba(hard) * yes_chances(linked.bottleneck_)[column].numpy()
+    fix, plain = (linked.answer(hard, {linked.concepts_[column]: True}, propagate=way) for way in ("links", False))
     near, far = (np.abs(each.proba - belief / belief.sum(1, keepdims=True)).sum(1).mean() for each in (fix, plain))
-    moves = dict(zip(linked.concepts_, (fix.activations - fix.activations_before).mean(0), strict=True))
-    assert near < 0.75 * far and moves["dog-like"] >= 0 > moves["slit pupils"]
+    assert near < far / 2 and np.array_equal(plain.proba, plain.proba_before)
     assert np.allclose(
         fix.proba, scipy.special.softmax(fix.activations @ linked.coef_.T + linked.intercept_, 1), atol=1e-5
     )
@@ -143,4 +143,4 @@ def test_the_experiment_counts_what_a_person_would_see(linked, hard):
     last, after = table.iloc[-1], np.array(after)
     assert (last.fixed, last.broken) == pytest.approx((after[~before].mean(), 1 - after[before].mean()), abs=1e-6)
     misled = hc.evaluate.corrections(linked, hard, 2, policies=["ask"], propagations=["both"], wrong=1)
-    assert last.fixed > 0.5 and misled.accuracy.iloc[-1] < table.accuracy[0]
+    assert last.accuracy > table.accuracy[0] and misled.accuracy.iloc[-1] < table.accuracy[0]

@@ -132,6 +132,7 @@ def cifar():
         train,
         test[:3000],
         policies=["ask", "contrast"],
+        propagations=["none", "both"],
     )
 
 

@@ -21,7 +21,7 @@ check: .venv/installed-dev
 	$(RUN) mypy
 	$(RUN) lint-imports --no-cache
 	$(RUN) python scripts/check_notebooks.py
-	$(RUN) nbdev-test --n-workers 0
+	$(RUN) python scripts/test_notebooks.py
 
 docs: .venv/installed-dev
 	$(RUN) python scripts/build_docs.py

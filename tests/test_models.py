@@ -58,7 +58,8 @@ def exempt(estimator):
 class Checked(hc.HypCBM):
     """The checks bring their own classes, which one fixed bank cannot describe."""
 
-    def _bank_for(self, classes, backbone):
+    def _given_bank(self, data, labels, backbone):
+        classes = np.unique(labels).tolist()
         return hc.ConceptBank(hc.Concept(f"{label} {n}", (str(label),), ("it",)) for label in classes for n in "ab")
 
 

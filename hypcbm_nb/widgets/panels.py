@@ -154,15 +154,17 @@ class EditsPanel(TemplatePanel):
 
     def __init__(self, model: Any, data: Any = None) -> None:
         super().__init__(model, data)
-        if shell := get_ipython():
-            shell.events.register("post_run_cell", self._cell_ran)
+        # Kept, because asking for it again fails while Python shuts down.
+        self._shell: Any = get_ipython()
+        if self._shell:
+            self._shell.events.register("post_run_cell", self._cell_ran)
 
     def _cell_ran(self, outcome: Any) -> None:
         self._guarded(self._draw)
 
     def close(self) -> None:
-        if hasattr(self, "session") and self._redraw in self.session.listeners and (shell := get_ipython()):
-            shell.events.unregister("post_run_cell", self._cell_ran)
+        if getattr(self, "_shell", None) and self._redraw in self.session.listeners:
+            self._shell.events.unregister("post_run_cell", self._cell_ran)
         super().close()
 
 

@@ -33,5 +33,5 @@ docs: .venv/installed-dev
 
 .venv/installed-dev: settings.ini
 	$(PYTHON) -m venv .venv
-	$(RUN) pip install --quiet --editable ".[dev,corruptions]"
+	$(RUN) pip install --quiet --editable ".[dev,corruptions,onnx]"
 	touch .venv/installed $@

@@ -13,6 +13,6 @@ setup(
     version=settings["version"],
     description=settings["description"],
     install_requires=settings["requirements"].split(),
-    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("corruptions", "dev")},
+    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("corruptions", "onnx", "dev")},
     entry_points={"console_scripts": settings["console_scripts"].split()},
 )

@@ -15,10 +15,10 @@ from torch.nn.functional import adaptive_avg_pool2d, linear, normalize
 
 # %% ../../nbs/api/backbones/regions.ipynb #8e571492
 def patch_vectors(head: Any, states: Tensor) -> Tensor:
-    """(P, D) unit vectors: what SigLIP's pooling `head` would give for each of the (P, D) `states` alone."""
+    """(..., P, D) unit vectors: what SigLIP's pooling `head` would give for each of the `states` alone."""
     attention, values = head.attention, slice(2 * states.shape[-1], None)
     pooled = attention.out_proj(linear(states, attention.in_proj_weight[values], attention.in_proj_bias[values]))
-    return normalize((pooled + head.mlp(head.layernorm(pooled))).float())
+    return normalize((pooled + head.mlp(head.layernorm(pooled))).float(), dim=-1)
 
 # %% ../../nbs/api/backbones/regions.ipynb #b55e92ca
 REGIONS, LEVELS = 16, 127
@@ -27,18 +27,18 @@ _ROUNDS, _SOFTNESS = 5, 0.02
 
 
 def pool_regions(patches: Tensor) -> Tensor:
-    """(16, D) regions of a square grid of (P, D) patches. Only their directions count."""
-    side = math.isqrt(len(patches))
-    cells = torch.eye(len(patches)).view(-1, side, side)
+    """(..., 16, D) regions of square grids of (..., P, D) patches. Only their directions count."""
+    side = math.isqrt(count := patches.shape[-2])
+    cells = torch.eye(count).view(-1, side, side)
     shares = adaptive_avg_pool2d(cells, math.isqrt(REGIONS)).flatten(1).T.to(patches)
-    distinct = normalize(patches - patches.mean(0))
+    distinct = normalize(patches - patches.mean(-2, keepdim=True), dim=-1)
     for _ in range(_ROUNDS):
         centres = shares @ distinct
-        nearness = centres @ distinct.T - centres.square().sum(1, keepdim=True) / 2
-        shares = (nearness / _SOFTNESS).log_softmax(0).softmax(1)
+        nearness = centres @ distinct.mT - centres.square().sum(-1, keepdim=True) / 2
+        shares = (nearness / _SOFTNESS).log_softmax(-2).softmax(-1)
     return shares @ patches
 
 # %% ../../nbs/api/backbones/regions.ipynb #c63d4238
 def to_levels(regions: Tensor) -> Tensor:
     """Each row scaled to a largest entry of 1, and rounded to a multiple of 1/127."""
-    return (LEVELS * regions / regions.abs().amax(1, keepdim=True)).round() / LEVELS
+    return (LEVELS * regions / regions.abs().amax(-1, keepdim=True)).round() / LEVELS

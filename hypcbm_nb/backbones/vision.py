@@ -138,7 +138,7 @@ class HubImageEncoder(_HubModel):
             # It hides and shuffles patches at random, even outside training.
             network.config.mask_ratio, patch = 0.0, network.config.patch_size
             order = torch.arange((pixels.shape[2] // patch) * (pixels.shape[3] // patch), device=pixels.device)
-            more["noise"] = order.expand(len(pixels), -1)
+            more["noise"] = order.expand(pixels.shape[0], -1)
         output = network(pixel_values=pixels, **more)
         return self._tokens_pooled(output) if output.get("pooler_output") is None else output.pooler_output.flatten(1)
 

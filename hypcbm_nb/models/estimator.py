@@ -6,11 +6,8 @@
 __all__ = ['fitted_part', 'ConceptModel']
 
 # %% ../../nbs/api/models/estimator.ipynb #b48f2014
-import copy
 import inspect
-import math
 import re
-import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
@@ -21,8 +18,7 @@ import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import TransformerTags, check_random_state
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import TransformerTags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
@@ -31,22 +27,22 @@ from ..bottleneck import answers as answering
 from ..bottleneck import explanation, interventions, lessons, location
 from ..bottleneck.audit import audit
 from ..bottleneck.core import BLOCK, Bottleneck
-from ..bottleneck.edits import AddConcept, Ban, Edit, SetWeight
-from ..bottleneck.examples import Examples, answers_for, encoded, is_single, labelled, rows_of
+from ..bottleneck.edits import Edit
+from ..bottleneck.examples import Examples, encoded, is_single, rows_of
 from ..bottleneck.fitting import HeadFitter
 from ..bottleneck.new_classes import AddClass, new_label
 from ..common.devices import Array, Device, to_numpy
-from ..common.errors import check_choice, listing, warn
+from ..common.errors import check_choice, warn
 from ..common.files import PathLike
-from ..concepts.bank import ConceptBank, several
+from ..concepts.bank import ConceptBank
 from ..concepts.files import load_concepts
 from ..concepts.filters import linked
-from ..concepts.senses import is_held_out
-from ..data.dataset import ImageSet
 from ..hierarchy.calibration import ScalingLaw
-from ..lifts.grounded import GroundedLift
 from ..lifts.registry import default_source, load_backbone
+from . import editing
 from .discovery import default_bank
+from .history import History, add_watcher, notify, replayed, with_effect
+from .preparation import checked_task, examples_again
 from ..storage.files import write_model
 
 # %% ../../nbs/api/models/estimator.ipynb #db167725
@@ -74,9 +70,6 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
 
 # %% ../../nbs/api/models/estimator.ipynb #10eefdad
-_WATCHERS: weakref.WeakKeyDictionary[Any, list[weakref.ref[Any]]] = weakref.WeakKeyDictionary()
-
-# %% ../../nbs/api/models/estimator.ipynb #7ceabc05
 @dataclass(eq=False, repr=False)
 class ConceptModel(ClassifierMixin, BaseEstimator):
     """The base of every model: it predicts, explains, takes interventions and edits, and saves.
@@ -158,69 +151,45 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
         `hold_out_pairs` withholds half of the bank's WordNet pairs, so that the hierarchy can be measured on them.
         """
-        data, labels = labelled(X, y)
-        check_classification_targets(labels)
-        classes, codes = np.unique(labels, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError(
-                f"There is only one class, {listing(classes)}, and a classifier needs two or more. "
-                "Give the folder that holds one folder per class."
-            )
-        images = data if isinstance(data, ImageSet) else None
-        if images is not None and images.splits is not None and {"train", "test"} <= set(images.splits.tolist()):
-            warn("Fitting on the test images as well. To keep them out: train, test = data.split().")
-        weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        if weights is not None and (weights.shape != labels.shape or not (weights >= 0).all() or not weights.any()):
-            raise ValueError(f"sample_weight must be {len(labels)} numbers, none negative and not all zero.")
-        backbone = self._checked(load_backbone(self.backbone or default_source(data), device=self.device))
-        given = self._given_bank(data, labels, backbone)
-        bank, features = self._bank_for(classes.tolist(), backbone, given), backbone.features(data)
-        held_out = {name for name in bank.names if hold_out_pairs and is_held_out(name)}
-        seed, targets = (
-            check_random_state(self.random_state).randint(2**31),
-            torch.tensor(codes, device=features.device),
-        )
-        examples = Examples(features, targets, classes.tolist(), bank, int(seed), held_out, images, weights)
-        if images is not None and images.annotations is not None and isinstance(backbone, GroundedLift):
-            examples = replace(examples, answers=answers_for(images.annotations, bank.names))
+        task = checked_task(X, y, sample_weight)
+        backbone = self._checked(load_backbone(self.backbone or default_source(task.data), device=self.device))
+        given = self._given_bank(task.data, task.labels, backbone)
+        bank = self._bank_for(task.classes.tolist(), backbone, given)
+        examples = task.examples(backbone, bank, self.random_state, hold_out_pairs)
         fitted = self._fit(backbone, examples)
         if headings := [concept for concept in given if concept.kind == "choice"]:
             fitted = replace(fitted, bank=ConceptBank([*fitted.bank, *headings], fitted.bank.source))
         self.training_: Examples | None = examples
         note, familiarity = explanation.method_note(self.tag, backbone), examples.familiarity(backbone)
-        self.bottleneck_ = replace(fitted, classes=classes, note=note, familiarity=familiarity)
+        self.bottleneck_ = replace(fitted, classes=task.classes, note=note, familiarity=familiarity)
         return self
 
     def __sklearn_tags__(self) -> Any:
         return replace(super().__sklearn_tags__(), transformer_tags=TransformerTags(preserves_dtype=["float32"]))
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_bottleneck")
+        return hasattr(self, "_history")
 
     @property
     def bottleneck_(self) -> Bottleneck:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return self._bottleneck
+        return self._history.present
 
     @bottleneck_.setter
     def bottleneck_(self, value: Bottleneck) -> None:
-        self._become(value)
+        self._become(History(value))
 
-    def _become(self, value: Bottleneck, undone: tuple[Bottleneck, ...] = ()) -> None:
-        self._bottleneck, self._undone = value, undone
-        self.training_ = self.training_ and self.training_.matching(value)
-        for reference in list(_WATCHERS.get(self, ())):
-            if callback := reference():
-                callback()
+    def _become(self, history: History) -> None:
+        self._history, self.training_ = history, self.training_ and self.training_.matching(history.present)
+        notify(self)
 
     def watch(self, callback: Callable[[], object]) -> None:
         """Call `callback` after each fit, edit, undo and redo, for as long as something else holds it."""
-        reference = weakref.WeakMethod(callback) if inspect.ismethod(callback) else weakref.ref(callback)
-        _WATCHERS[self] = [*(earlier for earlier in _WATCHERS.get(self, ()) if earlier()), reference]
+        add_watcher(self, callback)
 
-    backbone_ = property(lambda self: self.bottleneck_.scorer.backbone)
     edits_ = property(lambda self: list(self.bottleneck_.edits))
+    backbone_ = property(lambda self: self.bottleneck_.scorer.backbone)
     coef_ = property(lambda self: to_numpy(self.bottleneck_.head.weight))
     intercept_ = property(lambda self: to_numpy(self.bottleneck_.head.bias))
 
@@ -351,15 +320,10 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def use_training_data(self, X: Any, y: Any = None, sample_weight: Array | None = None) -> Self:
         """Give a loaded model its training images back, so that it can refit. Added classes may be left out."""
-        fitted, classes = self.bottleneck_, self.classes_.tolist()
-        features, targets = encoded(fitted, (X, y))
-        rows, codes = targets.unique(return_inverse=True)
-        given, added = [classes[row] for row in rows.tolist()], [e.new_class[0] for e in fitted.edits if e.new_class]
-        if rows[0] < 0 or {*given, *added} != set(classes):
-            raise ValueError("The training data must have the model's classes, all of them and no others.")
-        self.training_ = Examples(features, codes, given, self.bank_, weights=sample_weight).matching(fitted)
+        self.training_ = examples_again(fitted := self.bottleneck_, X, y, sample_weight)
         if fitted.familiarity is None:
-            self._become(replace(fitted, familiarity=self.training_.familiarity(self.backbone_)), self._undone)
+            known = replace(fitted, familiarity=self.training_.familiarity(self.backbone_))
+            self._become(replace(self._history, present=known))
         return self
 
     def head_fitter(self) -> HeadFitter:
@@ -373,17 +337,9 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def _commit(self, edit: Edit, held_out: Any) -> Edit:
         before, after = self.bottleneck_, edit.applied(self.bottleneck_, self.head_fitter)
+        self.bottleneck_ = after = after if held_out is None else with_effect(before, after, held_out)
         entry: Edit = after.edits[-1]
-        if held_out is not None:
-            features, targets = encoded(after, held_out)
-            truth, there = after.classes[to_numpy(targets)], to_numpy(targets >= 0)
-            was, now = ((each.classes[to_numpy(each.predicted(features))] == truth) & there for each in (before, after))
-            entry = replace(entry, fixed=int((now & ~was).sum()), broken=int((was & ~now).sum()), held_out=len(now))
-        self.bottleneck_ = replace(after, edits=(*before.edits, entry))
         return entry
-
-    def _labels(self, classes: Any) -> list[Any]:
-        return [self.classes_.tolist()[self.bottleneck_.row(label)] for label in several(classes)]
 
     def ban(
         self,
@@ -399,25 +355,16 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
         By default the rest of a sparse head is refitted when the training features are at hand.
         """
-        ((name, below),) = self.preview({concept: 0}, branch, keep).items()
-        if (labels := None if classes is None else self._labels(classes)) == []:
-            raise ValueError("classes is empty. Name some classes, or leave it out to ban the concept for all.")
         refit = self.can_refit if refit is None else bool(refit)
-        call = {"classes": labels, "branch": bool(branch), "keep": list(several(keep)), "refit": refit}
-        return self._commit(Ban(name, [name, *below], classes=labels, value=0.0, refit=refit, arguments=call), held_out)
+        return self._commit(editing.banning(self.bottleneck_, concept, classes, branch, keep, refit), held_out)
 
     def set_weight(self, concept: str, label: Any, weight: float, *, held_out: Any = None) -> Edit:
         """Fix one weight. Later refits fit the rest without it and then put it back."""
-        name, labels = self.concepts_[self.bottleneck_.column(concept)], self._labels(label)
-        if not math.isfinite(weight):
-            raise ValueError(f"A weight must be a finite number, not {weight}.")
-        call = {"label": labels, "weight": float(weight)}
-        return self._commit(SetWeight(name, [name], classes=labels, value=float(weight), arguments=call), held_out)
+        return self._commit(editing.weighting(self.bottleneck_, concept, label, weight), held_out)
 
     def add_concept(self, phrase: str, parents: Any = (), *, held_out: Any = None) -> Edit:
         """Add a phrase, under `parents` if given, and refit the head."""
-        (name,), above = ConceptBank([phrase]).names, [self.tree_.resolve(parent) for parent in several(parents)]
-        return self._commit(AddConcept(name, [name], refit=True, arguments={"parents": above}), held_out)
+        return self._commit(editing.adding(self.bottleneck_, phrase, parents), held_out)
 
     def teach(self, concept: str, yes: Any = (), no: Any = (), *, parents: Any = (), held_out: Any = None) -> Edit:
         """Move a concept toward the images `yes` and away from `no`, or make a new one under `parents`, and refit.
@@ -425,13 +372,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         An example is an image, a row of features, or a region `(image, (left, top, right, bottom))`. Lessons on one
         concept add up. A loaded model needs `use_training_data` first; its earlier lessons are in the file.
         """
-        name = self.tree_.resolve(concept) if concept in self.tree_ else ConceptBank([concept]).names[0]
-        call = {"parents": [self.tree_.resolve(parent) for parent in several(parents)]}
-        if name in self.tree_ and not set(call["parents"]) <= set(self.tree_.parents(name)):
-            raise ValueError(f"{name!r} has its place in the tree already. Move it with model.tree_.add_edge.")
-        self.head_fitter()
-        pro, contra = (lessons.shown(self.bottleneck_, side) for side in (yes, no))
-        return self._commit(lessons.Teach(name, [name], refit=True, arguments=call, yes=pro, no=contra), held_out)
+        fitted, _ = self.bottleneck_, self.head_fitter()
+        return self._commit(editing.teaching(fitted, concept, yes, no, parents), held_out)
 
     def worth_labelling(self, concept: str, data: Any, count: int = 10) -> Array:
         """The rows of `data` that a next lesson on `concept` would gain most from."""
@@ -451,36 +393,25 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def undo(self) -> Edit:
         """Take back the last edit, and return it."""
-        if not self.edits_:
-            raise ValueError("There is no edit to undo.")
-        edit: Edit = self.edits_[-1]
-        self._become(edit.reverted(self.bottleneck_), (*self._undone, self.bottleneck_))
-        return edit
+        edits: list[Edit] = self.edits_
+        self._become(self._history.back())
+        return edits[-1]
 
     @property
     def can_redo(self) -> bool:
         """Whether the last change was an `undo`, or a `redo` with more to come."""
-        return bool(getattr(self, "_undone", ()))
+        return self.__sklearn_is_fitted__() and bool(self._history.undone)
 
     def redo(self) -> Edit:
         """Make the edit that was undone last again, and return it."""
-        if not self.can_redo:
-            raise ValueError("There is no edit to redo. A new edit or a new fit ends what can be redone.")
-        self._become(self._undone[-1], self._undone[:-1])
+        check_is_fitted(self)
+        self._become(self._history.forward())
         edit: Edit = self.edits_[-1]
         return edit
 
     def replay(self, edits: Iterable[Edit], *, held_out: Any = None) -> list[Edit]:
         """Make the edits of another model or an earlier fit here, by name. If one fails, none is made."""
-        twin, made = copy.copy(self), []
-        for edit in edits:
-            try:
-                made.append(edit.repeat(twin, held_out))
-            except ValueError as error:
-                raise ValueError(
-                    f"Edit {len(made) + 1}, {edit.action} {edit.concept!r}, does not fit: {error}"
-                ) from error
-        self.bottleneck_ = twin.bottleneck_
+        self.bottleneck_, made = replayed(self, edits, held_out)
         return made
 
     def save(self, path: PathLike) -> Path:

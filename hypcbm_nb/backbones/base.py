@@ -7,6 +7,8 @@ __all__ = ['Precomputed', 'as_features', 'Backbone']
 
 # %% ../../nbs/api/backbones/base.ipynb #ae845900
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,8 +17,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .embedding import Encoder, embed_images, embed_texts
-from ..common.devices import Device, pick_device
+from .embedding import EmbeddedImages, Encoder, embed_texts
+from .stored import Features, StoredFeatures, is_large, large_array
+from ..common.devices import Array, Device, pick_device
 from ..data.load import as_images
 
 # %% ../../nbs/api/backbones/base.ipynb #1f377545
@@ -31,6 +34,8 @@ class Precomputed:
 # %% ../../nbs/api/backbones/base.ipynb #d194184b
 def as_features(images: Any) -> Tensor | None:
     """`images` as a tensor if it is a matrix of features, and otherwise `None`."""
+    if isinstance(images, StoredFeatures):
+        return images.to()
     if isinstance(images, list) and images and isinstance(images[0], list | np.ndarray) and np.ndim(images[0]) == 1:
         images = np.asarray(images)
     if scipy.sparse.issparse(images):
@@ -48,6 +53,10 @@ def as_features(images: Any) -> Tensor | None:
     return images.float()
 
 # %% ../../nbs/api/backbones/base.ipynb #c802932e
+def _cached_rows(images: EmbeddedImages, rows: Array) -> Tensor:
+    return torch.from_numpy(images.read(rows.tolist()))
+
+
 class Backbone:
     """A Euclidean pair whose images and phrases share one space, as CLIP's do. Other backbones extend it.
 
@@ -77,27 +86,42 @@ class Backbone:
         """(N, F) output of the image encoder. A matrix of features passes through."""
         if (given := as_features(images)) is not None:
             return given.to(self.device)
-        refs = as_images(images).refs
-        if not len(refs):
-            raise ValueError("There are no images. Give at least one.")
-        return torch.from_numpy(embed_images(self.image_encoder, refs, skip_unreadable)).to(self.device)
+        return self._embedded(images, skip_unreadable).to(self.device)
 
-    def _split(self, features: Tensor) -> Tensor:
+    def _embedded(self, images: Any, skip_unreadable: bool) -> StoredFeatures:
+        if not len(refs := as_images(images).refs):
+            raise ValueError("There are no images. Give at least one.")
+        embedded = EmbeddedImages(self.image_encoder, refs, skip_unreadable)
+        return StoredFeatures(partial(_cached_rows, embedded), np.arange(len(refs)), embedded.width, self.device)
+
+    def stored(self, images: Any, skip_unreadable: bool = False) -> Features:
+        """`features`, but those of a large set with regions stay on disk until their rows are asked for."""
+        if not getattr(self.image_encoder, "regions", 0):
+            return self.features(large_array(images) or images, skip_unreadable)
+        given = images if isinstance(images, StoredFeatures) else large_array(images) or as_features(images)
+        features = self._embedded(images, skip_unreadable) if given is None else given
+        if isinstance(features, StoredFeatures) and is_large(*features.shape):
+            return replace(features, device=self.device)
+        return features.to(self.device)
+
+    def _width(self, features: Features) -> int:
+        """The columns of the whole picture, and of each region."""
         count, width = (getattr(self.image_encoder, name, 0) for name in ("regions", "width"))
         if count and features.shape[1] not in (width, (1 + count) * width):
             raise ValueError(
                 f"X has {features.shape[1]} features, but {self.name!r} gives {(1 + count) * width}, or {width} "
                 "without its regions. For features from another encoder, use backbone='precomputed'."
             )
-        return features.unflatten(1, (-1, width)) if count else features[:, None]
+        return int(width if count else features.shape[1])
 
-    def whole(self, features: Tensor) -> Tensor:
+    def whole(self, features: Features) -> Tensor:
         """(N, D) the part of the features that describes the whole picture."""
-        return self._split(features)[:, 0]
+        width = self._width(features)
+        return features[:, :width] if isinstance(features, Tensor) else features.columns(width).to()
 
     def regions(self, features: Tensor) -> Tensor:
         """(N, R, D) the rest. R is 0 for most encoders."""
-        return self._split(features)[:, 1:]
+        return torch.unflatten(features, 1, (-1, self._width(features)))[:, 1:]
 
     def phrases(self, texts: Sequence[str]) -> Tensor:
         """(N, T) output of the text encoder."""
@@ -107,13 +131,13 @@ class Backbone:
         """`phrases` as unit vectors, for comparing one phrase with another."""
         return normalize(self.phrases(texts))
 
-    def embed(self, features: Tensor) -> Tensor:
+    def embed(self, features: Features) -> Tensor:
         """Image features in the shared space."""
         return normalize(self.whole(features))
 
     def encode_images(self, images: Any) -> Tensor:
         """(N, D) images in the shared space."""
-        return self.embed(self.features(images))
+        return self.embed(self.stored(images))
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:
         """(N, D) phrases in the shared space."""

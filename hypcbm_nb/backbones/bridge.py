@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from .base import Backbone
+from .stored import Features
 
 # %% ../../nbs/api/backbones/bridge.ipynb #8f221a94
 def imagenet_descriptions() -> list[str]:
@@ -59,7 +60,9 @@ class Bridge(Backbone):
     def encode_text(self, texts: Sequence[str]) -> Tensor:
         return normalize((self._prompted(texts) - self._common) @ self._whitening)
 
-    def embed(self, features: Tensor) -> Tensor:
+    def embed(self, features: Features) -> Tensor:
         if features.shape[1] != 1000:
             raise ValueError(f"The bridge needs an ImageNet classifier's 1,000 logits, not {features.shape[1]}.")
-        return normalize((features / self.settings["temperature"]).softmax(1) @ self._anchors @ self._whitening)
+        return normalize(
+            (self.whole(features) / self.settings["temperature"]).softmax(1) @ self._anchors @ self._whitening
+        )

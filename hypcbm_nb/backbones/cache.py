@@ -11,7 +11,9 @@ import io
 import re
 import shutil
 import sys
+import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +25,33 @@ from ..common.files import cache_folder, write_atomically
 from ..data.images import digest
 
 # %% ../../nbs/api/backbones/cache.ipynb #e5bc44dd
+@dataclass(frozen=True)
+class _Shard:
+    """A file that has passed its checksum. Its records begin at `start`, and `checks` has the CRC of each."""
+
+    path: Path
+    layout: np.dtype[np.void]
+    start: int
+    checks: Array
+
+    @classmethod
+    def verified(cls, path: Path) -> "_Shard":
+        if digest(content := path.read_bytes()) != path.stem:
+            raise ValueError(f"{path} is damaged.")
+        records = np.load(io.BytesIO(content), allow_pickle=False)
+        checks = np.array([zlib.crc32(row) for row in records.view(np.uint8).reshape(len(records), -1)])
+        return cls(path, records.dtype, len(content) - records.nbytes, checks)
+
+    def read(self, rows: Sequence[int]) -> Array:
+        content = np.zeros((len(rows), self.layout.itemsize), np.uint8)
+        with self.path.open("rb", buffering=0) as file:
+            for row, record in zip(rows, content, strict=True):
+                file.seek(self.start + row * len(record))
+                if file.readinto(record.data) != len(record) or zlib.crc32(record.data) != self.checks[row]:
+                    raise ValueError(f"{self.path} has changed.")
+        return content.view(self.layout)[:, 0]
+
+# %% ../../nbs/api/backbones/cache.ipynb #410c5cfa
 class EmbeddingCache:
     """The stored vectors of the encoder called `identity`.
 
@@ -35,48 +64,58 @@ class EmbeddingCache:
         self.folder = cache_folder() / "embeddings" / f"{name}-{digest(identity.encode())[:12]}"
         self._places: dict[str, tuple[str, int]] = {}
         self._indexed: set[str] = set()
-
-    def _read(self, shard: str) -> Array | None:
-        path = self.folder / shard
-        with contextlib.suppress(OSError):
-            content = path.read_bytes()
-            if digest(content) == path.stem:
-                return np.asarray(np.load(io.BytesIO(content), allow_pickle=False))
-            path.unlink()
-        self._indexed.discard(shard)
-        return None
+        self._verified: dict[str, _Shard] = {}
 
     def _index(self, shard: str, records: Array) -> None:
         self._indexed.add(shard)
         for row, keys in enumerate(records["keys"].tolist()):
-            self._places.update({key.decode(): (shard, row) for key in keys})
+            self._places.update({key.decode("latin-1"): (shard, row) for key in keys})
 
     def refresh(self) -> None:
-        """Take in the shards that other processes have written."""
-        for shard in sorted({path.name for path in self.folder.glob("*.npy")} - self._indexed):
-            if (records := self._read(shard)) is not None:
-                self._index(shard, records)
+        """Take in the keys of the shards that other processes have written, and forget those that are gone."""
+        present = {path.name for path in self.folder.glob("*.npy")}
+        if not self._indexed <= present:
+            self._places, self._indexed = {}, set()
+        for shard in sorted(present - self._indexed):
+            # A damaged header can raise almost anything. Its vectors are then computed again.
+            with contextlib.suppress(Exception):
+                self._index(shard, np.load(self.folder / shard, mmap_mode="r"))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._places
+
+    def _read(self, shard: str, rows: Sequence[int]) -> Array | None:
+        try:
+            if shard not in self._verified:
+                self._verified[shard] = _Shard.verified(self.folder / shard)
+            return self._verified[shard].read(rows)
+        except OSError:
+            pass
+        except ValueError:
+            with contextlib.suppress(OSError):
+                (self.folder / shard).unlink()
+        self.refresh()
+        return None
 
     def get(self, keys: Sequence[str]) -> dict[str, Array]:
         """The vectors of those `keys` that are stored."""
-        by_shard: dict[str, list[tuple[str, int]]] = {}
+        by_shard: dict[str, dict[str, int]] = {}
         for key in keys:
             if place := self._places.get(key):
-                by_shard.setdefault(place[0], []).append((key, place[1]))
+                by_shard.setdefault(place[0], {})[key] = place[1]
         found: dict[str, Array] = {}
         for shard, wanted in by_shard.items():
-            if (records := self._read(shard)) is not None:
-                names, rows = zip(*wanted, strict=True)
-                vectors = records["vector"][list(rows)]
+            if (records := self._read(shard, list(wanted.values()))) is not None:
+                vectors = records["vector"]
                 if "bytes" in (records.dtype.names or ()):
-                    vectors = np.hstack([vectors, records["bytes"][list(rows)] / np.float32(self._levels)])
-                found.update(zip(names, vectors, strict=True))
+                    vectors = np.hstack([vectors, records["bytes"] / np.float32(self._levels)])
+                found.update(zip(wanted, vectors, strict=True))
         return found
 
-    def put(self, entries: Sequence[tuple[str, str, Array]]) -> None:
-        """Store (key, second key, vector) entries. A cache that cannot be written costs time, not results."""
+    def put(self, entries: Sequence[tuple[str, str, Array]]) -> bool:
+        """Store (key, second key, vector) entries. A cache that cannot be written warns, and returns `False`."""
         if not entries:
-            return
+            return True
         vectors = np.stack([vector for _, _, vector in entries])
         columns = {"keys": np.array([entry[:2] for entry in entries], "S32")}
         columns["vector"] = vectors[:, : self._first_byte].astype("<f4")
@@ -92,8 +131,9 @@ class EmbeddingCache:
         except OSError as error:
             reason = getattr(error.__cause__, "strerror", error)
             warn(f"Embeddings are not being cached ({reason}). Free some space, or set HYPCBM_CACHE.")
-        else:
-            self._index(shard, records)
+            return False
+        self._index(shard, records)
+        return True
 
 # %% ../../nbs/api/backbones/cache.ipynb #808dc75b
 def _folders() -> dict[str, Path]:

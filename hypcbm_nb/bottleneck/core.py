@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..backbones.stored import Features
 from .novelty import Familiarity
 from .part import Part
 from .scale import ConceptScale
@@ -149,14 +150,18 @@ class Bottleneck(Part):
 
     def features(self, X: Any, skip_unreadable: bool = False) -> Tensor:
         """(N, F) features of any source of images. With `skip_unreadable`, a bad image gives a row of NaN."""
-        features = self.scorer.backbone.features(X, skip_unreadable)
-        if features.isnan().all():
-            return features[:, :1].expand(-1, self.n_features)
-        if (width := features.shape[1]) != self.n_features:
-            raise ValueError(f"X has {width} features, but fit is expecting {self.n_features} features as input.")
-        return features
+        return self.stored(X, skip_unreadable).to(self.scorer.backbone.device)
 
-    def scores(self, features: Tensor) -> Tensor:
+    def stored(self, X: Any, skip_unreadable: bool = False) -> Features:
+        """`features`, which for a large set stay on disk."""
+        features = self.scorer.backbone.stored(X, skip_unreadable)
+        if (width := features.shape[1]) == self.n_features:
+            return features
+        if width == 1 and (column := features[:]).isnan().all():
+            return column.expand(-1, self.n_features)
+        raise ValueError(f"X has {width} features, but fit is expecting {self.n_features} features as input.")
+
+    def scores(self, features: Features) -> Tensor:
         """(N, M) concept scores."""
         scores = self.scorer.scores(features)
         return self.tree.close(scores, self.concepts) if self.closure else scores
@@ -165,7 +170,7 @@ class Bottleneck(Part):
         """(N, M) how likely each concept is to be in each image."""
         return self.scale.probability(self.scores(features), self.scorer.margins(features), self.scorer.sharpness)
 
-    def bypass(self, features: Tensor) -> Tensor | float:
+    def bypass(self, features: Features) -> Tensor | float:
         """The part of the logits that does not pass through concepts."""
         if self.residual is None:
             return 0.0
@@ -176,7 +181,7 @@ class Bottleneck(Part):
         rows, copies = self.head.weight.cpu().unique(dim=0, return_inverse=True)
         return rows.to(self.head.bias.device), copies.to(self.head.bias.device)
 
-    def logits(self, features: Tensor, scores: Tensor | None = None) -> Tensor:
+    def logits(self, features: Features, scores: Tensor | None = None) -> Tensor:
         """(N, classes) logits: of the images' own concept scores, or of others that a person has changed."""
         scores = self.scores(features) if scores is None else scores
         if not self.exact_ties:
@@ -184,6 +189,6 @@ class Bottleneck(Part):
         rows, copies = self._distinct_rows
         return (scores @ rows.T)[:, copies] + self.head.bias + self.bypass(features)
 
-    def predicted(self, features: Tensor) -> Tensor:
+    def predicted(self, features: Features) -> Tensor:
         """(N,) rows of the predicted classes."""
-        return torch.cat([self.logits(rows).argmax(1) for rows in features.split(BLOCK)])
+        return torch.cat([self.logits(rows).argmax(1) for rows in self.scorer.blocks(features)])

@@ -48,7 +48,7 @@ def matrix_head(examples: Examples, concepts: list[str]) -> Head:
     rows = {name: row for row, name in enumerate(examples.bank.names)}
     links = torch.tensor(examples.bank.links(examples.classes, quiet=True)[[rows[name] for name in concepts]].T)
     # 100 is CLIP's logit scale; it does not change the prediction.
-    weight = (100 * links / links.sum(1, keepdim=True).clamp_min(1)).to(examples.features)
+    weight = (100 * links / links.sum(1, keepdim=True).clamp_min(1)).to(examples.targets.device, torch.float32)
     return Head(weight, weight.new_zeros(len(weight)))
 
 

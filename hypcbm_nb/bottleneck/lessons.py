@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..backbones.stored import Features
 from .core import BLOCK, Bottleneck
 from .edits import AddConcept, Edit, Shown
 from .examples import is_single, rows_of
@@ -111,9 +112,9 @@ class Teach(AddConcept):
         made: Edit = model.teach(self.concept, self.yes, self.no, **self.arguments, held_out=held_out)
         return made
 
-    def _learned(self, bottleneck: Bottleneck, background: Tensor) -> Scorer:
+    def _learned(self, bottleneck: Bottleneck, background: Features) -> Scorer:
         lessons = lessons_on(bottleneck, self.concept)
-        yes, no = examples_so_far([*lessons, self], bottleneck.n_features, background)
+        yes, no = examples_so_far([*lessons, self], bottleneck.n_features, self.yes.features)
         first = lessons[0].scorer_before if lessons else None
         scorer, column = (
             (first, 0) if first else (bottleneck.scorer, None if lessons else bottleneck.place.get(self.concept))

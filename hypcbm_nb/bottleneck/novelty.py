@@ -7,8 +7,9 @@ __all__ = ['KEPT', 'Familiarity', 'fit_familiarity']
 
 # %% ../../nbs/api/bottleneck/novelty.ipynb #934d1a93
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..backbones.stored import Features
 from .part import Part
 from ..common.devices import Array, to_numpy
 
@@ -81,12 +83,15 @@ _FEWEST, _FOLDS = 10, 5
 _IMAGES_PER_CLASS = 100
 
 
-def fit_familiarity(vectors: Tensor, targets: Tensor, groups: Array | None = None) -> Familiarity | None:
-    """What the training images look like, or `None` if there are too few to tell."""
+def fit_familiarity(
+    vectors: Features, targets: Tensor, groups: Array | None = None, whole: Callable[[Any], Tensor] = torch.as_tensor
+) -> Familiarity | None:
+    """What the training images look like, or `None` if there are too few to tell. `whole` picks the columns."""
     labels, order = to_numpy(targets), np.random.default_rng(0).permutation(len(targets))
     order = order[np.argsort(labels[order], kind="stable")]
     rows = order[np.arange(len(order)) - np.searchsorted(labels[order], labels[order]) < _IMAGES_PER_CLASS]
-    unit, targets = normalize(vectors[rows]), targets[rows]
+    chosen = whole(vectors)[rows] if isinstance(vectors, Tensor) else whole(vectors.subset(rows))
+    unit, targets = normalize(chosen), targets[rows]
     # Rows are sorted by class, so dealing them out in turn gives each fold its share of each.
     units = np.arange(len(rows)) % _FOLDS if groups is None or len(set(groups[rows])) < 2 else groups[rows]
     held_out = []

@@ -8,7 +8,7 @@ __all__ = ['Scorer', 'ConeScorer', 'RegionConeScorer', 'CosineScorer', 'TopCosin
 
 # %% ../../nbs/api/bottleneck/scorers.ipynb #9c87709d
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..backbones.base import Backbone
+from ..backbones.stored import Features
 from .part import Part
 from ..geometry.concept_cones import Cones
 from ..hierarchy.calibration import ScalingLaw
@@ -45,13 +46,17 @@ class Scorer(Part):
     independent: ClassVar[bool] = True
     per_concept: ClassVar[tuple[str, ...]] = ("points",)
 
-    def margins(self, features: Tensor) -> Tensor:
+    def margins(self, features: Features) -> Tensor:
         """(N, M) scores without clipping, which rank images also where a concept is absent."""
         raise NotImplementedError
 
-    def scores(self, features: Tensor) -> Tensor:
+    def scores(self, features: Features) -> Tensor:
         """(N, M) scores as the head sees them."""
         return self.margins(features)
+
+    def blocks(self, features: Features) -> Iterable[Tensor]:
+        """The rows in blocks that bound the memory of scoring, however many regions and concepts there are."""
+        return features.split(max(16, min(4096, (1 << 23) // (features.shape[1] + len(self.points)))))
 
     @property
     def sharpness(self) -> float | None:
@@ -76,7 +81,7 @@ class Scorer(Part):
         rows: Any = {name: torch.cat([getattr(self, name), getattr(other, name)]) for name in self.per_concept}
         return replace(self, **rows)
 
-    def taught(self, column: int | None, phrase: str, yes: Tensor, no: Tensor, background: Tensor) -> Self:
+    def taught(self, column: int | None, phrase: str, yes: Tensor, no: Tensor, background: Features) -> Self:
         """A scorer of one concept, a column or else a new phrase, after the features of some examples.
 
         Its point turns toward what tells `yes` from `no`, and then toward or away from the `background`'s mean until
@@ -124,12 +129,12 @@ class ConeScorer(Scorer):
         """The cones of the roots, followed by those of the concepts."""
         return replace(self.cones, points=torch.cat([self.roots, self.points]))
 
-    def margins(self, features: Tensor) -> Tensor:
+    def margins(self, features: Features) -> Tensor:
         # No ratio exceeds this η, so the fused kernel clips nothing.
         widest = math.pi / float(self.cones.aperture.min())
         return self.cones.activations(self.backbone.embed(features), widest).add_(self.eta - widest)
 
-    def scores(self, features: Tensor) -> Tensor:
+    def scores(self, features: Features) -> Tensor:
         return self.cones.activations(self.backbone.embed(features), self.eta)
 
     def edges(self, names: Sequence[str], given: Sequence[Edge] = (), first_new: int = 0) -> list[Edge]:
@@ -150,10 +155,10 @@ class RegionConeScorer(ConeScorer):
     backbone: GroundedLift
     from_examples: Tensor = field(kw_only=True)
 
-    def margins(self, features: Tensor) -> Tensor:
+    def margins(self, features: Features) -> Tensor:
         return self.eta - self.backbone.angles(features, self.points) / self.cones.aperture
 
-    def scores(self, features: Tensor) -> Tensor:
+    def scores(self, features: Features) -> Tensor:
         return self.margins(features).relu()
 
     @property
@@ -168,7 +173,7 @@ class RegionConeScorer(ConeScorer):
         points = self.backbone.encode_text(phrases)
         return replace(self, points=points, from_examples=points.new_zeros(len(points)))
 
-    def taught(self, column: int | None, phrase: str, yes: Tensor, no: Tensor, background: Tensor) -> Self:
+    def taught(self, column: int | None, phrase: str, yes: Tensor, no: Tensor, background: Features) -> Self:
         start = self.of_phrases([phrase]) if column is None else self.take([column])
         others = no if len(no) >= _ENOUGH_NO else torch.cat([no, background[:: max(1, len(background) // 100)]])
         # A new name that does not rank its own examples first means nothing to the encoder, and would only mislead.
@@ -182,7 +187,7 @@ class CosineScorer(Scorer):
 
     tag = "cosines"
 
-    def margins(self, features: Tensor) -> Tensor:
+    def margins(self, features: Features) -> Tensor:
         return normalize(self.backbone.embed(features)) @ self.points.T
 
     def of_phrases(self, phrases: Sequence[str]) -> Self:
@@ -197,7 +202,7 @@ class TopCosineScorer(CosineScorer):
 
     count: int
 
-    def scores(self, features: Tensor) -> Tensor:
+    def scores(self, features: Features) -> Tensor:
         cosines = self.margins(features)
         top = cosines.topk(max(1, min(self.count, cosines.shape[1])))
         return torch.zeros_like(cosines).scatter_(1, top.indices, top.values)
@@ -207,7 +212,7 @@ class _Trained(Scorer):
     def of_phrases(self, phrases: Sequence[str]) -> Self:
         raise ValueError("This model cannot score a new phrase. Add it to the bank and fit again.")
 
-    def taught(self, column: int | None, phrase: str, yes: Tensor, no: Tensor, background: Tensor) -> Self:
+    def taught(self, column: int | None, phrase: str, yes: Tensor, no: Tensor, background: Features) -> Self:
         raise ValueError("This model's concepts are a trained layer, which cannot be taught. Use HypCBM or PCBM.")
 
 
@@ -219,7 +224,7 @@ class LinearScorer(_Trained):
 
     mean: Tensor
 
-    def margins(self, features: Tensor) -> Tensor:
+    def margins(self, features: Features) -> Tensor:
         return (self.backbone.whole(features) - self.mean) @ self.points.T
 
 
@@ -231,7 +236,7 @@ class LogisticScorer(_Trained):
 
     bias: Tensor
 
-    def margins(self, features: Tensor) -> Tensor:
+    def margins(self, features: Features) -> Tensor:
         return torch.addmm(self.bias, self.backbone.whole(features), self.points.T).sigmoid()
 
     @property
@@ -244,5 +249,5 @@ class FeatureScorer(_Trained):
 
     tag, independent = "features", False
 
-    def margins(self, features: Tensor) -> Tensor:
+    def margins(self, features: Features) -> Tensor:
         return normalize(self.backbone.whole(features) - self.points)

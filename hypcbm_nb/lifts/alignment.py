@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..backbones.base import Backbone
+from ..backbones.stored import Features
 from ..common.names import readable
 from ..concepts.bank import concept_key
 from .base import Training, learned
@@ -75,7 +76,7 @@ class LabelAlignment(Backbone):
     constants: ClassVar = INTERPOLATION
     shapes: ClassVar = {"mean": "F", "projection": "F D", "meanings": "P T", "directions": "P D"}
 
-    def embed(self, features: Tensor) -> Tensor:
+    def embed(self, features: Features) -> Tensor:
         return normalize(normalize(self.whole(features) - learned(self)["mean"]) @ self.tensors["projection"])
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:

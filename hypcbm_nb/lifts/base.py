@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from ..backbones.base import Backbone
+from ..backbones.stored import Features
 from ..concepts.bank import ConceptBank
 from ..geometry.lorentz import exp_map
 
@@ -24,7 +25,7 @@ class Training:
     `answers` has a row for each image and a column for each of the bank's concepts: 1, 0, or NaN for unknown.
     """
 
-    features: Tensor
+    features: Features
     targets: Tensor
     classes: Sequence[Any]
     bank: ConceptBank
@@ -38,8 +39,8 @@ class Hyperbolic(Backbone):
 
     tag = "hyperbolic"
 
-    def embed(self, features: Tensor) -> Tensor:
-        return exp_map(features, self.settings["curvature"])
+    def embed(self, features: Features) -> Tensor:
+        return exp_map(self.whole(features), self.settings["curvature"])
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:
         return self.embed(self.phrases(texts))
@@ -63,7 +64,7 @@ class ExpMapped(Wrapper):
 
     tag = "exp"
 
-    def embed(self, features: Tensor) -> Tensor:
+    def embed(self, features: Features) -> Tensor:
         return exp_map(self.inner.embed(features), self.settings["curvature"])
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:

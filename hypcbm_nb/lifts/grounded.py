@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from ..backbones.stored import Features
 from ..common.devices import Device
 from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
 from ..common.names import readable
@@ -32,6 +33,17 @@ from .turning import turned
 _MOST_SEEN, _SAMPLE, _EVERYWHERE, _KIN, _KIN_SOFTNESS = 0.75, 5000, (0.75, 1.5), 0.5, 0.03
 
 
+def _answered_rows(answers: Tensor) -> Tensor:
+    """A mask of the rows with an answer. Of very many, those that give each concept a fair, random share."""
+    known = ~answers.isnan()
+    if (rows := known.any(1)).sum() <= 2 * _SAMPLE:
+        return rows
+    order = torch.randperm(len(known), generator=torch.Generator().manual_seed(0))
+    known = known[:, known.any(0)][order]
+    turn = known.cumsum(0, dtype=torch.int32).masked_fill_(~known, len(known) + 1).amin(1)
+    return torch.zeros_like(rows).index_fill_(0, order[turn.argsort(stable=True)[: 2 * _SAMPLE]], True)
+
+
 class GroundedLift(Wrapper):
     """A hyperbolic backbone whose cones are detectors in an aligned pair's space."""
 
@@ -46,7 +58,7 @@ class GroundedLift(Wrapper):
         """What phrases are measured against."""
         return Vocabulary(learned(self)["centre"], self.tensors["blank"])
 
-    def views(self, features: Tensor, device: Device = None) -> Views:
+    def views(self, features: Features, device: Device = None) -> Views:
         """The unit vectors that detectors read. Without regions, the whole picture is its only one."""
         features = features.to(device)
         whole, regions = self.inner.embed(features), self.regions(features)
@@ -63,7 +75,7 @@ class GroundedLift(Wrapper):
         seen = self._half * torch.cat([whole[:, None].expand_as(regions), regions], 2)
         return pad(pad(seen, (1, 0), value=self.settings["axis"]), (0, self.settings["text_block"]))
 
-    def embed(self, features: Tensor) -> Tensor:
+    def embed(self, features: Features) -> Tensor:
         """One point for a picture: that of a region which is all of it."""
         whole = self._half * self.inner.embed(features)
         return pad(pad(whole.repeat(1, 2), (1, 0), value=self.settings["axis"]), (0, self.settings["text_block"]))
@@ -73,7 +85,7 @@ class GroundedLift(Wrapper):
         whole, region = (self._half * axes[:, 1 : -self.settings["text_block"]]).chunk(2, 1)
         return Detectors(whole, region, self.settings["axis"] * axes[:, 0])
 
-    def angles(self, features: Tensor, points: Tensor) -> Tensor:
+    def angles(self, features: Features, points: Tensor) -> Tensor:
         """(N, M) the smallest φ of each picture's points at each concept."""
         cosines = self._cosines(points)(self.views(features))
         return angle_from_projection(cosines, cosines.new_ones(()), points.norm(dim=1), self.settings["curvature"])
@@ -124,7 +136,7 @@ class GroundedLift(Wrapper):
             known = torch.cat([known, self._new_points(list(new.values()))])
         return known[[place[concept_key(text)] for text in texts]]
 
-    def taught(self, point: Tensor | None, yes: Tensor, no: Tensor, background: Tensor | None = None) -> Tensor:
+    def taught(self, point: Tensor | None, yes: Tensor, no: Tensor, background: Features | None = None) -> Tensor:
         """A (1, W) `point` moved by the features of some examples. `None` starts from no phrase at all."""
         others = yes[:0] if background is None else background[:: math.ceil(max(1, len(background)) / (_SAMPLE // 5))]
         answers = torch.tensor([1.0] * len(yes) + [0.0] * len(no) + [torch.nan] * len(others))
@@ -173,7 +185,7 @@ class GroundedLift(Wrapper):
         below = self._order(training, directions, everyday)
         answered = below.new_zeros(len(below)) if answers is None else ~answers.isnan().all(0)
         if answers is not None and answered.any():
-            rows = ~answers.isnan().all(1)
+            rows = _answered_rows(answers)
             rows[:: math.ceil(len(features) / (_SAMPLE // 5))] = True
             detectors = turned(detectors, self.views(features[rows], "cpu"), answers[rows])
         detectors, norms = widened(detectors, views, below & ~answered), generality_norms(below)

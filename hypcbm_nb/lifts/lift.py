@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..backbones.base import Backbone
+from ..backbones.stored import Features
 from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
 from .alignment import INTERPOLATION, LabelAlignment, phrase_weights
 from .base import Training, Wrapper, learned
@@ -36,13 +37,13 @@ class Lift(Wrapper):
         """Set `tensors` on this copy. Returns the phrases that get cones, and which images belong in them."""
         raise NotImplementedError
 
-    def _unit(self, features: Tensor) -> Tensor:
+    def _unit(self, features: Features) -> Tensor:
         raise NotImplementedError
 
     def _directions(self, texts: Sequence[str]) -> Tensor:
         return normalize(self.inner.encode_text(texts) - self.tensors.get("text_centre", 0))
 
-    def embed(self, features: Tensor) -> Tensor:
+    def embed(self, features: Features) -> Tensor:
         return place_images(self._unit(features), **{key: self.settings[key] for key in LAYOUT})
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:
@@ -80,7 +81,7 @@ class LabelLift(Lift):
         by_class = links.T.contiguous()
         return self.inner.settings["phrases"], lambda rows: by_class[training.targets[rows]]
 
-    def _unit(self, features: Tensor) -> Tensor:
+    def _unit(self, features: Features) -> Tensor:
         unit, centres = self.inner.embed(features), learned(self)["centres"]
         likely = (self.settings["class_sharpness"] * unit @ centres.T).softmax(1)
         return normalize(torch.lerp(unit, normalize(likely @ centres), self.settings["class_pull"]))
@@ -123,7 +124,7 @@ class TeacherLift(Lift):
         self.tensors["text_centre"] = self.inner.encode_text(phrases).sum(0) / (len(phrases) + _PHRASE_PRIOR)
         return phrases, _taught(self._unit(features), self._directions(phrases), below)
 
-    def _unit(self, features: Tensor) -> Tensor:
+    def _unit(self, features: Features) -> Tensor:
         student = normalize(self.whole(features) - learned(self)["mean"]) @ self.tensors["student"]
         teacher = normalize(self.inner.embed(features) - self.tensors["centre"])
         return normalize(student + self.settings["teacher_mix"] * teacher)

@@ -18,6 +18,7 @@ from ..backbones.embedding import Encoder
 from ..backbones.encoders import Pretrained
 from ..backbones.regions import REGIONS
 from ..backbones.sources import ENCODERS, load_encoders
+from ..backbones.stored import Features
 from ..common.devices import Device, pick_device
 from ..common.errors import check_choice
 from ..common.hub import fingerprint
@@ -86,7 +87,7 @@ _SIGLIP2_FEATURES = (1 + REGIONS) * 768
 
 def default_source(images: Any) -> str:
     """The backbone for images, or for a tensor of features, when none is named."""
-    return "dinov2-small" if isinstance(images, Tensor) and images.shape[1] != _SIGLIP2_FEATURES else "siglip2"
+    return "dinov2-small" if isinstance(images, Features) and images.shape[1] != _SIGLIP2_FEATURES else "siglip2"
 
 # %% ../../nbs/api/lifts/registry.ipynb #2addde55
 def _spec(encoder: Any) -> dict[str, Any]:

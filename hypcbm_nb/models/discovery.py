@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..backbones.base import Backbone
+from ..backbones.stored import Features
 from ..bottleneck.examples import labelled
 from ..common.devices import Array, Device
 from ..common.errors import DownloadError, listing, warn
@@ -43,9 +43,9 @@ def _aligned(backbone: Backbone) -> Backbone | None:
     return pair if pair.curvature is None else Backbone(pair.name, pair.image_encoder, pair.text_encoder, pair.device)
 
 
-def _photos(pair: Backbone, features: Tensor, codes: Array) -> Photos:
+def _photos(pair: Backbone, features: Features, codes: Array) -> Photos:
     # An order that comes from the photos' content, so that renaming their folders changes nothing.
-    order = features[:, 0].argsort(stable=True).cpu().numpy()
+    order = pair.whole(features)[:, 0].argsort(stable=True).cpu().numpy()
     most = max(_PER_CLASS, _PHOTOS // (codes.max() + 1))
     members = (np.flatnonzero(codes[order] == code) for code in range(codes.max() + 1))
     rows = order[np.sort(np.concatenate([places[:: -(-len(places) // most)] for places in members]))]
@@ -86,7 +86,7 @@ def discover_concepts(
     """
     if size is not None and not (isinstance(size, numbers.Integral) and size > 0):
         raise ValueError(f"size, the most concepts to find, must be a whole number from 1, not {size!r}.")
-    data, labels = labelled(X, y)
+    data, labels = labelled(X, y, unread=True)
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(
@@ -100,7 +100,7 @@ def discover_concepts(
             f"{loaded.name!r} has no space that images and phrases share, so it cannot look for a phrase in a photo. "
             "Use backbone='siglip2', or generate_concepts(classes)."
         )
-    photos = _photos(pair, pair.features(data), codes)
+    photos = _photos(pair, pair.stored(data), codes)
     if greyscale := isinstance(data, ImageSet) and is_greyscale(data):
         warn("The photos are greyscale, so no concept names a colour but black, white or grey.")
     return discovered(photos, classes.tolist(), size or min(max(60, 8 * len(classes)), 600), proposed, own, greyscale)

@@ -39,7 +39,7 @@ def fit_together(model: Any, train: ImageSet, ranks: Ranks) -> Any:
     if len(train) < ranks.size:
         raise ValueError(f"There are {ranks.size} ranks for {len(train)} images. Start fewer.")
     own = train[ranks.rank :: ranks.size]
-    features = load_backbone(model.backbone, device=model.device).features(own)
+    features = load_backbone(model.backbone, device=model.device).stored(own)
     ranks.gather("embedded")
     if not ranks.rank:
         model.fit(

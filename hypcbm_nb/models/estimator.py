@@ -26,9 +26,9 @@ from ..backbones.base import Backbone
 from ..bottleneck import answers as answering
 from ..bottleneck import explanation, interventions, lessons, location
 from ..bottleneck.audit import audit
-from ..bottleneck.core import BLOCK, Bottleneck
+from ..bottleneck.core import Bottleneck
 from ..bottleneck.edits import Edit
-from ..bottleneck.examples import Examples, encoded, is_single, rows_of
+from ..bottleneck.examples import Examples, is_single, left_stored, rows_of
 from ..bottleneck.fitting import HeadFitter
 from ..bottleneck.new_classes import AddClass, new_label
 from ..common.devices import Array, Device, to_numpy
@@ -195,11 +195,12 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def _blockwise(self, function: Callable[[Tensor], Tensor], X: Any, on_error: str) -> Array:
         check_choice("on_error", on_error, ["raise", "missing"])
-        features = self.bottleneck_.features(X, on_error == "missing")
+        fitted, results = self.bottleneck_, []
         with torch.no_grad():
-            result = torch.cat([function(rows).cpu() for rows in features.nan_to_num().split(BLOCK)])
-        blank = torch.nan if result.is_floating_point() else -1
-        return result.masked_fill_(features[:, :1].isnan().cpu(), blank).numpy()
+            for rows in fitted.scorer.blocks(fitted.stored(X, on_error == "missing")):
+                result = function(rows.nan_to_num() if (unread := rows[:, :1].isnan().cpu()).any() else rows).cpu()
+                results.append(result.masked_fill(unread, torch.nan if result.is_floating_point() else -1))
+        return torch.cat(results).numpy()
 
     def transform(self, X: Any, on_error: str = "raise") -> Array:
         """(N, M) concept activations, with columns as in `concepts_`."""
@@ -233,7 +234,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy."""
-        features, targets = encoded(self.bottleneck_, (X, y))
+        features, targets = left_stored(self.bottleneck_, (X, y))
         predicted = self.bottleneck_.predicted(features)
         return float(accuracy_score(to_numpy(targets), to_numpy(predicted), sample_weight=sample_weight))
 
@@ -301,9 +302,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def novelty(self, X: Any) -> Array:
         """How strange each image is: about 0 for a typical one of the known classes, and above 1 if unfamiliar."""
-        return self._blockwise(
-            lambda rows: self.bottleneck_.novelty(rows)[:, None], rows_of(self.bottleneck_, X), "raise"
-        )[:, 0]
+        images = rows_of(self.bottleneck_, X) if getattr(X, "ndim", 0) == 1 else X
+        return self._blockwise(lambda rows: self.bottleneck_.novelty(rows)[:, None], images, "raise")[:, 0]
 
     def is_known(self, X: Any) -> Array:
         """Whether each image is like the training images. About 95% of new images of the known classes are."""

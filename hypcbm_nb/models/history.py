@@ -15,7 +15,7 @@ from typing import Any
 
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.edits import Edit
-from ..bottleneck.examples import encoded
+from ..bottleneck.examples import left_stored
 from ..common.devices import to_numpy
 
 # %% ../../nbs/api/models/history.ipynb #00e9fa1b
@@ -41,7 +41,7 @@ class History:
 # %% ../../nbs/api/models/history.ipynb #680a8466
 def with_effect(before: Bottleneck, after: Bottleneck, held_out: Any) -> Bottleneck:
     """`after`, whose last edit counts the `held_out` images that it fixed and broke."""
-    features, targets = encoded(after, held_out)
+    features, targets = left_stored(after, held_out)
     truth, there = after.classes[to_numpy(targets)], to_numpy(targets >= 0)
     was, now = ((each.classes[to_numpy(each.predicted(features))] == truth) & there for each in (before, after))
     entry = replace(after.edits[-1], fixed=int((now & ~was).sum()), broken=int((was & ~now).sum()), held_out=len(now))

@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from ..backbones.base import Backbone
 from ..bottleneck.core import Bottleneck
-from ..bottleneck.examples import Examples, answers_for, encoded, labelled
+from ..bottleneck.examples import Examples, answers_for, labelled, left_stored
 from ..common.devices import Array
 from ..common.errors import listing, warn
 from ..concepts.bank import ConceptBank
@@ -37,7 +37,7 @@ class Task:
 
     def examples(self, backbone: Backbone, bank: ConceptBank, random_state: Any, hold_out_pairs: bool) -> Examples:
         """The embedded examples, with the annotations if the backbone can learn from them."""
-        features, images = backbone.features(self.data), self.data if isinstance(self.data, ImageSet) else None
+        features, images = backbone.stored(self.data), self.data if isinstance(self.data, ImageSet) else None
         held_out = {name for name in bank.names if hold_out_pairs and is_held_out(name)}
         seed = int(check_random_state(random_state).randint(2**31))
         targets = torch.tensor(self.codes, device=features.device)
@@ -49,7 +49,7 @@ class Task:
 # %% ../../nbs/api/models/preparation.ipynb #cd00a014
 def checked_task(X: Any, y: Any, sample_weight: Any) -> Task:
     """The task that the arguments of `fit` pose."""
-    data, labels = labelled(X, y)
+    data, labels = labelled(X, y, unread=True)
     check_classification_targets(labels)
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
@@ -67,7 +67,7 @@ def checked_task(X: Any, y: Any, sample_weight: Any) -> Task:
 # %% ../../nbs/api/models/preparation.ipynb #3e50f1e4
 def examples_again(fitted: Bottleneck, X: Any, y: Any, sample_weight: Array | None) -> Examples:
     """The examples for refitting a bottleneck. Those of classes that its edits added may be left out."""
-    (features, targets), classes = encoded(fitted, (X, y)), fitted.classes.tolist()
+    (features, targets), classes = left_stored(fitted, (X, y)), fitted.classes.tolist()
     rows, codes = targets.unique(return_inverse=True)
     given, added = [classes[row] for row in rows.tolist()], [e.new_class[0] for e in fitted.edits if e.new_class]
     if rows[0] < 0 or {*given, *added} != set(classes):

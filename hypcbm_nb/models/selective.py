@@ -118,7 +118,9 @@ class LaBo(ConceptModel):
 
     def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
         scorer, names = cosines_of(backbone, examples), examples.bank.names
-        links = torch.tensor(examples.bank.links(examples.classes, quiet=True).T).to(examples.features)
+        links = torch.tensor(examples.bank.links(examples.classes, quiet=True).T).to(
+            examples.targets.device, torch.float32
+        )
         scores, points = scorer.scores(examples.features), scorer.points
         means = torch.zeros_like(links).index_add_(0, examples.targets, scores) / examples.targets.bincount()[:, None]
         shares = ((means - means.mean(0)) / means.std(0).clamp_min(1e-9)).softmax(0)

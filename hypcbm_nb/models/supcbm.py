@@ -137,7 +137,7 @@ class SupCBM(ConceptModel):
         scorer = (
             backbone if own else load_backbone("bridge" if self.scorer == "auto" else self.scorer, device=self.device)
         )
-        features = examples.features if own else scorer.features(examples.images)
+        features = examples.features if own else scorer.stored(examples.images)
         scorer = (hyperbolic(scorer) if self.pooling == "cone" else scorer.flat()).fitted(
             replace(examples, features=features)
         )

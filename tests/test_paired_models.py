@@ -69,6 +69,52 @@ def test_regions_take_a_byte_a_number_and_come_back_exactly(siglip, empty_cache)
     assert hc.cache_info().megabytes.sum() * 1e6 / 40 < 4 * 32 + 16 * 32 + 100
 
 
+@pytest.mark.parametrize("family", PROCESSORS)
+def test_int8_is_near_float32_whatever_the_batch(family, tmp_path, empty_cache):
+    write_model(family, tmp_path / "model")
+    rounded, exact = (
+        hc.load_backbone(tmp_path / "model", device="cpu", precision=name) for name in ("int8", "float32")
+    )
+    pictures, phrases = list(toys.images(3)), toys.bank().names
+    for side, items in (("image_encoder", pictures), ("text_encoder", phrases)):
+        ours, theirs = (getattr(each, side).encode(items) for each in (rounded, exact))
+        assert torch.cosine_similarity(ours[:, :32], theirs[:, :32]).min() > 0.999
+        assert torch.allclose(getattr(rounded, side).encode(items[1:2]), ours[1:2], atol=1e-5)
+    assert not torch.equal(rounded.features(pictures), exact.features(pictures))
+    if family == "Siglip":
+        ours, theirs = (each.image_encoder.patches(pictures[0]) for each in (rounded, exact))
+        assert (ours * theirs).sum(1).min() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("int8", "bfloat16", "chosen"), [(True, True, "int8"), (True, False, "int8"), (False, False, "float32")]
+)
+def test_a_saved_model_takes_the_path_of_the_machine(siglip, tmp_path, monkeypatch, int8, bfloat16, chosen):
+    data = toys.images(8)
+    monkeypatch.setenv("HYPCBM_PRECISION", "bfloat16")
+    model = hc.HypCBM(toys.bank(), hc.load_backbone(siglip, precision="fast", device="cpu"), budgets=()).fit(data)
+    monkeypatch.delenv("HYPCBM_PRECISION")
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: int8)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bfloat16)
+    moved = hc.load(model.save(tmp_path / "model.safetensors"), device="cpu")
+    encoders = [each.backbone_.flat().image_encoder for each in (model, moved)]
+    assert [encoder.precision for encoder in encoders] == ["bfloat16", chosen]
+    assert np.abs(moved.predict_proba(data) - model.predict_proba(data)).mean() < 0.02
+    monkeypatch.setenv("HYPCBM_PRECISION", "int4")
+    with pytest.raises(ValueError, match="HYPCBM_PRECISION"):
+        hc.load_backbone(siglip, precision="fast")
+
+
+def test_a_large_jpeg_is_reduced_as_it_is_decoded_and_stays_upright(siglip, tmp_path, empty_cache, monkeypatch):
+    turned, backbone = Image.Exif(), hc.load_backbone(siglip, device="cpu")
+    turned[0x0112] = 6
+    toys.images(1)[0].resize((400, 300)).save(photo := tmp_path / "photo.jpg", exif=turned)
+    sizes, prepare = [], backbone.image_encoder.prepare
+    monkeypatch.setattr(backbone.image_encoder, "prepare", lambda image: sizes.append(image.size) or prepare(image))
+    reduced, whole = backbone.encode_images([photo]), backbone.encode_images([hc.load_images([photo])[0]])
+    assert sizes == [(75, 100), (300, 400)] and reduced @ whole.T > 0.999
+
+
 def test_an_image_text_model_still_serves_as_an_image_encoder(siglip):
     assert hc.load_backbone(siglip, text=toys.Hashed()).label_trained
 

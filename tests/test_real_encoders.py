@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import hypcbm_nb as hc
 from hypcbm_nb.cli import main
+from hypcbm_nb.common.devices import has_int8
 
 pytestmark = pytest.mark.real
 
@@ -53,6 +54,15 @@ def test_supcbm_is_near_the_probe(sample):
 def test_the_label_free_lift_over_the_bridge_is_grounded(sample):
     model = hc.HypCBM("sample", hc.load_backbone("bridge-resnet50", resolution=96), budgets=()).fit(sample[0])
     assert model.note == "" and hc.evaluate.grounding(model, *sample).auroc.mean() > 0.7
+
+
+@pytest.mark.skipif(not has_int8(), reason="8-bit products take minutes without AVX-512 VNNI")
+def test_siglip_in_8_bits_is_near_its_float32():
+    rounded, exact = (hc.load_backbone("siglip2", device="cpu", precision=name) for name in ("int8", "float32"))
+    photos, phrases = list(hc.load_images("sample-photos")[:2]), ["a spoon", "black and white stripes on the wings"]
+    for side, items in (("image_encoder", photos), ("text_encoder", phrases)):
+        ours, theirs = (getattr(each, side).encode(items)[:, :768] for each in (rounded, exact))
+        assert torch.cosine_similarity(ours, theirs).min() > 0.997
 
 
 def test_a_timm_encoder_matches_timm(sample):

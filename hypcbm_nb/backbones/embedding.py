@@ -138,7 +138,7 @@ def _encoded(
         decoded = []
         for row in rows:
             try:
-                image = refs[row].open(content := refs[row].content())
+                image = refs[row].open(content := refs[row].content(), getattr(encoder, "enough_pixels", 0))
             except UnreadableImageError:
                 if skip_unreadable:
                     continue

@@ -7,8 +7,9 @@ __all__ = ['TOKENIZER_FILES', 'resolve_precision', 'Pretrained', 'without_long_e
 
 # %% ../../nbs/api/backbones/encoders.ipynb #019d11d2
 import json
+import os
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,28 +18,30 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..common.devices import Device, pick_device
+from .int8 import Int8Linear
+from ..common.devices import Device, has_bfloat16, has_int8, pick_device
 from ..common.errors import check_choice
 from ..common.hub import fingerprint, hub_commit, hub_file, model_files
 
 # %% ../../nbs/api/backbones/encoders.ipynb #352afc7a
 _DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16, "int8": torch.float32}
 _WEIGHT_FILES = [name + end for name in ("model.safetensors", "pytorch_model.bin") for end in ("", ".index.json")]
-_LOADED, _LONGEST = ("network", "_runner", "_tokenizer", "_processor", "_last"), 20
+_LOADED, _LONGEST = ("network", "_runner", "_int8_tower", "_tokenizer", "_processor", "_last"), 20
 TOKENIZER_FILES = ("tokenizer*", "vocab.*", "merges.txt", "*_tokens*.json", "*.model", "*.spm", "*.codes")
 
 # %% ../../nbs/api/backbones/encoders.ipynb #5af43f77
-def resolve_precision(precision: str, device: torch.device) -> str:
-    """The number format that a `precision` means on this device."""
+def resolve_precision(precision: str, device: torch.device, suits_int8: bool = False) -> str:
+    """The number format that a `precision` means on this device, for a network that `suits_int8` or not."""
     check_choice("precision", precision, ["auto", "fast", *_DTYPES])
+    if precision == "fast" and (named := os.environ.get("HYPCBM_PRECISION")):
+        check_choice("HYPCBM_PRECISION", precision := named, list(_DTYPES))
     if precision == "int8" and device.type != "cpu":
         raise ValueError("precision='int8' runs on the CPU only. Use device='cpu', or precision='auto'.")
     if precision in _DTYPES:
         return precision
-    if device.type == "cuda":
-        return "float16"
-    native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-    return "bfloat16" if precision == "fast" and native else "float32"
+    if precision == "auto" or device.type != "cpu":
+        return "float16" if device.type == "cuda" else "float32"
+    return "int8" if suits_int8 and has_int8() else "bfloat16" if has_bfloat16() else "float32"
 
 # %% ../../nbs/api/backbones/encoders.ipynb #cad05056
 class Pretrained:
@@ -66,6 +69,11 @@ class Pretrained:
     def _defaults(self) -> dict[str, Any]:
         return {}
 
+    @property
+    def _suits_int8(self) -> bool:
+        """Whether 8 bits are known to keep this network's accuracy."""
+        return False
+
     def _json(self, name: str) -> dict[str, Any]:
         return dict(json.loads(hub_file(self.source, [name], self.revision).read_text(encoding="utf-8")))
 
@@ -86,7 +94,12 @@ class Pretrained:
     @cached_property
     def network(self) -> Any:
         """The frozen torch module."""
-        return self._load().eval().requires_grad_(False).to(self.device)
+        return self._frozen().to(self.device)
+
+    def _frozen(self) -> Any:
+        # Freeing one large block makes glibc keep a batch's buffers, instead of faulting them in again for each layer.
+        np.empty(31 << 20, np.uint8)
+        return self._load().eval().requires_grad_(False)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Pretrained":
         # Frozen weights can be shared, which keeps scikit-learn's clone cheap.
@@ -94,17 +107,6 @@ class Pretrained:
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key not in _LOADED}
-
-# %% ../../nbs/api/backbones/encoders.ipynb #b95cc030
-def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:
-    scales = rows.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
-    return (rows / scales).round_().to(torch.int8), scales
-
-
-def _int8_linear(weight: Tensor, weight_scales: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
-    rows, scales = _quantised(inputs.flatten(0, -2))
-    outputs = torch._int_mm(rows, weight.T).float().mul_(scales).mul_(weight_scales.T)
-    return (outputs if bias is None else outputs.add_(bias)).view(*inputs.shape[:-1], -1)
 
 # %% ../../nbs/api/backbones/encoders.ipynb #1d6f2f14
 def without_long_ends(image: Image.Image) -> Image.Image:
@@ -118,9 +120,9 @@ class ImageEncoder(Pretrained):
 
     def __init__(self, source: str, precision: str = "auto", **options: Any) -> None:
         super().__init__(source, precision=precision, **options)
-        self.precision = resolve_precision(precision, self.device)
+        self.precision = resolve_precision(precision, self.device, self._suits_int8)
         # Small on a CPU, where a batch should stay inside the processor's cache.
-        self.batch_size = 4 if self.device.type == "cpu" else 128
+        self.batch_size = 128 if self.device.type != "cpu" else 8 if self.precision == "int8" else 4
         if not isinstance(side := self.options.get("resolution", 16), int) or side < 16:
             raise ValueError(f"resolution must be a whole number of pixels, 16 or more, not {side!r}.")
 
@@ -143,7 +145,7 @@ class ImageEncoder(Pretrained):
     def name(self) -> str:
         """Everything that the output depends on."""
         # Release 0.1.0 rounded in another way, and cached that as "int8".
-        precision = self.precision.replace("int8", "int8-rows")
+        precision = self.precision.replace("int8", "int8-turned")
         return f"{self._recipe()} {precision} {self.fingerprint}"
 
     def _recipe(self) -> str:
@@ -156,17 +158,15 @@ class ImageEncoder(Pretrained):
 
     @cached_property
     def _runner(self) -> Any:
-        # Freeing one large block makes glibc keep a batch's buffers, instead of faulting them in again for each layer.
-        np.empty(31 << 20, np.uint8)
         if self.precision == "float32":
             return self.network
-        network = self._load().eval().requires_grad_(False).to(self.device, _DTYPES[self.precision])
+        network = self._frozen().to(self.device, _DTYPES[self.precision])
         if self.device.type == "cpu" and self.precision == "bfloat16" and hasattr(network, "set_attn_implementation"):
             # On a CPU, plain matrix products beat the fused attention kernel in this format.
             network.set_attn_implementation("eager")
         for layer in network.modules():
             if self.precision == "int8" and type(layer) is torch.nn.Linear:
-                vars(layer)["forward"] = partial(_int8_linear, *_quantised(layer.weight), layer.bias)
+                vars(layer)["forward"] = Int8Linear(layer.weight, layer.bias)
         return network
 
     def prepare(self, image: Image.Image) -> Tensor:
@@ -185,10 +185,12 @@ class ImageEncoder(Pretrained):
     def _normalised(self, pixels: Tensor) -> Tensor:
         return (pixels - pixels.new_tensor(self.mean)[:, None, None]) / pixels.new_tensor(self.std)[:, None, None]
 
+    def _inputs(self, prepared: Sequence[Tensor]) -> Tensor:
+        return self._normalised(torch.stack(list(prepared)).to(self.device) / 255).to(_DTYPES[self.precision])
+
     def forward(self, prepared: Sequence[Tensor]) -> Tensor:
         """(N, D) features of prepared images."""
-        pixels = self._normalised(torch.stack(list(prepared)).to(self.device) / 255)
-        return self._output(self._runner, pixels.to(_DTYPES[self.precision])).float()
+        return self._output(self._runner, self._inputs(prepared)).float()
 
     def differentiable(self, pixels: Tensor) -> Tensor:
         """Features of (N, 3, H, W) pixels in [0, 1], in float32 and with gradients."""

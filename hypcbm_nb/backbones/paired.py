@@ -17,6 +17,7 @@ from PIL import Image
 from torch import Tensor
 
 from .encoders import ImageEncoder, Pretrained, resolve_precision
+from .int8_towers import Int8ImageTower, Int8TextTower, has_int8_towers
 from .regions import LEVELS, REGIONS, patch_vectors, pool_regions, to_levels
 from ..common.hub import from_pretrained, hub_file
 
@@ -49,6 +50,8 @@ class PairedImageEncoder(ImageEncoder):
         self._restored = "resolution" in options
         super().__init__(source, precision, **options)
         self.regions, self.width = self.options["regions"], self.options["width"]
+        # A phone's photo takes longer to decode whole than to embed. At twice the input's side, little is lost.
+        self.enough_pixels = 2 * self.resolution
         self.byte_columns = (self.width, LEVELS) if self.regions else None
 
     @cached_property
@@ -80,6 +83,20 @@ class PairedImageEncoder(ImageEncoder):
     def _load(self) -> Any:
         return _tower(self, unused="text_model")
 
+    @property
+    def _suits_int8(self) -> bool:
+        return has_int8_towers(self._json("config.json"))
+
+    @cached_property
+    def _int8_tower(self) -> Int8ImageTower | None:
+        return Int8ImageTower(self._frozen().vision_model) if self.precision == "int8" and self._suits_int8 else None
+
+    def forward(self, prepared: Sequence[Tensor]) -> Tensor:
+        if not self._int8_tower:
+            return super().forward(prepared)
+        wholes, patches = self._int8_tower(self._inputs(prepared))
+        return torch.cat([wholes, torch.stack([to_levels(pool_regions(own)).flatten() for own in patches])], 1)
+
     def prepare(self, image: Image.Image) -> Tensor:
         square = image.resize((self.resolution, self.resolution), self.options["resample"])
         return torch.from_numpy(np.array(square)).permute(2, 0, 1)
@@ -101,14 +118,18 @@ class PairedImageEncoder(ImageEncoder):
             rows.append(torch.cat([head(states[None]).float(), regions]).flatten())
         return torch.stack(rows)
 
+    def _patches(self, inputs: Tensor) -> Tensor:
+        if self._int8_tower:
+            return self._int8_tower(inputs)[1][0]
+        tower = self._runner.vision_model
+        return patch_vectors(tower.head, tower(pixel_values=inputs).last_hidden_state[0])
+
     def patches(self, image: Image.Image) -> Tensor:
         """(P, D) unit vectors of a square grid over the whole picture. The last picture's are kept."""
         pixels, last = self.prepare(image), getattr(self, "_last", None)
         if last is None or not torch.equal(last[0], pixels):
-            tower = self._runner.vision_model
             with torch.no_grad():
-                inputs = self._normalised(pixels[None].to(self.device) / 255).to(tower.post_layernorm.weight.dtype)
-                self._last = last = pixels, patch_vectors(tower.head, tower(pixel_values=inputs).last_hidden_state[0])
+                self._last = last = pixels, self._patches(self._inputs([pixels]))
         return last[1]
 
 # %% ../../nbs/api/backbones/paired.ipynb #9831ca9d
@@ -119,7 +140,9 @@ class PairedTextEncoder(Pretrained):
 
     def __init__(self, source: str, precision: str = "fast", **options: Any) -> None:
         super().__init__(source, precision=precision, **options)
-        self.precision = "bfloat16" if resolve_precision(precision, self.device) == "bfloat16" else "float32"
+        suits_int8 = has_int8_towers(self._json("config.json"))
+        chosen = resolve_precision(precision, self.device, suits_int8)
+        self.precision = chosen if chosen == "bfloat16" or (chosen == "int8" and suits_int8) else "float32"
 
     @property
     def name(self) -> str:
@@ -127,10 +150,14 @@ class PairedTextEncoder(Pretrained):
         return f"{super().name} {self.precision}"
 
     def _load(self) -> Any:
-        model = _tower(self, unused="vision_model").to(getattr(torch, self.precision))
+        model = _tower(self, unused="vision_model")
         if self.precision == "bfloat16":
-            model.set_attn_implementation("eager")
+            model.to(torch.bfloat16).set_attn_implementation("eager")
         return model
+
+    @cached_property
+    def _int8_tower(self) -> Int8TextTower:
+        return Int8TextTower(self.network.text_model)
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -151,5 +178,8 @@ class PairedTextEncoder(Pretrained):
             return_tensors="pt",
         )
         inputs = {key: tokens[key].to(self.device) for key in ("input_ids", "attention_mask")[: 1 if fixed else 2]}
+        if self.precision == "int8":
+            # A few at a time stay inside the processor's cache.
+            return torch.cat([self._int8_tower(few) for few in inputs["input_ids"].split(16)])
         output = self.network.get_text_features(**inputs, return_dict=True)
         return torch.as_tensor(getattr(output, "pooler_output", output))

@@ -105,7 +105,8 @@ def load_encoders(source: Any, text: Any, device: Device, **options: Any) -> tup
         raise ValueError(f"{source!r} has its own text encoder and resolution. Leave out text and resolution.")
     images = row.images(row.repository or source, device=device, **options)
     if callable(row.texts):
-        texts = row.texts(row.repository or source, device=device)
+        same = {"precision": images.options["precision"]} if isinstance(images, PairedImageEncoder) else {}
+        texts = row.texts(row.repository or source, device=device, **same)
     elif text is None:
         texts = PooledTextEncoder(row.texts, device=device)
     else:

@@ -60,14 +60,14 @@ def _opened(content: bytes) -> Image.Image:
         raise ValueError(f"not a known image format{remedy}") from None
 
 
-def _decode(content: Any, draft: bool) -> Image.Image:
+def _decode(content: Any, draft: int) -> Image.Image:
     if not isinstance(content, bytes | Image.Image):
         return to_rgb(from_array(content))
     image = _opened(content) if isinstance(content, bytes) else content
     check_limit("Its number of pixels", image.width * image.height, MAX_PIXELS, "Scale it down.")
     if isinstance(content, bytes) and draft:
         # Reads the whole JPEG stream, which finds truncation, at a fraction of the cost.
-        image.draft(None, (1, 1))
+        image.draft(None, (int(draft), int(draft)))
     deep = isinstance(content, bytes) and image.format in ("PNG", "TIFF")
     return to_rgb(_with_all_bits(image, content) if deep and isinstance(content, bytes) else image)
 
@@ -117,8 +117,11 @@ class ImageRef:
         except OSError as error:
             raise UnreadableImageError(f"Cannot read image '{self.name}': {error.strerror or error}.") from error
 
-    def open(self, content: Any = None, draft: bool = False) -> Image.Image:
-        """The upright RGB image. Pass `content` if it has been fetched already."""
+    def open(self, content: Any = None, draft: int = False) -> Image.Image:
+        """The upright RGB image. Pass `content` if it has been fetched already.
+
+        With a `draft`, a JPEG is reduced as it is decoded, to no fewer than that many pixels a side.
+        """
         content = self.content() if content is None else content
         try:
             return _decode(content, draft)

@@ -1,19 +1,17 @@
-"""Cone activation, interventions, embedding and start-up, each beside its floor.
+"""Cone activation, interventions and start-up, each beside its floor.
 
-python tests/benchmarks/operations.py [--device cuda] [--only activation intervention agreement embedding start]
+python tests/benchmarks/operations.py [--device cuda] [--only activation intervention agreement start]
 
 On a GPU, `agreement` checks the activation, solver, lift and interventions against the CPU.
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -82,37 +80,6 @@ def agreement(device):
     assert abs(accuracies[0] - accuracies[1]) < 0.02
 
 
-def embedding(device):
-    train, test = hc.load_images("sample").split()
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder) / f"{row}.jpg" for row in range(32)]
-        for row, path in enumerate(paths):
-            train[row].resize((500, 375)).save(path, quality=90)
-        for precision in ("float32", "bfloat16", "int8") if device == "cpu" else ("float32", "float16"):
-            backbone = hc.load_backbone("dinov2-small", precision=precision, device=device)
-            encoder = backbone.image_encoder
-            prepared = [encoder.prepare(image) for image in hc.load_images(paths)]
-
-            def forward(encoder=encoder, prepared=prepared):
-                with torch.no_grad():
-                    for start in range(0, len(prepared), encoder.batch_size):
-                        encoder.forward(prepared[start : start + encoder.batch_size])
-
-            def whole(backbone=backbone):
-                with patch.dict(os.environ, HYPCBM_CACHE=tempfile.mkdtemp(dir=folder)):
-                    backbone.features(paths)
-
-            # Short runs compared in pairs, since a shared machine's speed drifts by more than the gap to be measured.
-            bare, ours = np.array([(timed(forward), timed(whole)) for _ in range(16)])[1:].T
-            low, share, high = np.quantile(bare / ours, [0.25, 0.5, 0.75])
-            accuracy = hc.HypCBM("sample", backbone).fit(train).score(test)
-            print(
-                f"Embedding, {precision}: {len(paths) / np.median(ours):.1f} images/s, {share:.0%} of the bare rate "
-                f"(quartiles {low:.0%} and {high:.0%}); sample accuracy {accuracy:.1%}",
-                flush=True,
-            )
-
-
 def start(device):
     for arguments in (["-c", "import hypcbm_nb"], ["-m", "hypcbm_nb", "--help"]):
         (seconds,) = medians(lambda a=arguments: subprocess.run([sys.executable, *a], check=True, capture_output=True))
@@ -120,7 +87,7 @@ def start(device):
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (activation, intervention, agreement, embedding, start)}
+    benchmarks = {function.__name__: function for function in (activation, intervention, agreement, start)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", nargs="+", default=list(benchmarks), choices=benchmarks)

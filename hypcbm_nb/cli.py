@@ -152,7 +152,11 @@ def locate(**options: Any) -> None:
 )
 @click.option("--budgets", default="5,10,20,50,100")
 @click.option("--seeds", default="0,1,2")
-@click.option("--images", default=300, help="Test images for robustness and perturbation.")
+@click.option("--method", "only", multiple=True, help="Measure just this method, such as 'P-CBM'; repeatable.")
+@click.option(
+    "--places", type=click.Path(exists=True, dir_okay=False), help="A sheet of path, part, x and y, for locality."
+)
+@click.option("--images", default=300, help="Test images for robustness, locality and perturbation.")
 @click.option("--severities", default="1,2,3,4,5")
 @click.option("--corruption-size", type=int, help="Enlarge images to this side before corrupting them.")
 @click.option("--out", "-o", default="hypcbm-results")
@@ -160,8 +164,9 @@ def locate(**options: Any) -> None:
 def evaluate(**options: Any) -> None:
     """Run EXPERIMENTS on DATA (by default anec).
 
-    They are anec, anec-baselines, paper, data-efficiency, consistency, descendants, grounding, calibration,
-    interventions, corrections, robustness, ablations, backbones, diagnosis, compare, removal, perturbation and supcbm.
+    They are anec, anec-baselines, anec-discovered, paper, data-efficiency, consistency, descendants, grounding,
+    calibration, interventions, corrections, robustness, ablations, backbones, diagnosis, compare, removal, locality,
+    perturbation and supcbm.
     """
     _run("evaluate", options)
 

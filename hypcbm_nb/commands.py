@@ -220,7 +220,7 @@ def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...],
     bank = _bank(concepts, data, options) or parts or default_bank(*unpack(train), _backbone(options))
     others = [hc.load_backbone(name, device=options["device"]) for name in options["others"]]
     settings: dict[str, Any] = {key: _numbers(options[key]) for key in ("budgets", "seeds", "severities")} | {
-        key: options[key] for key in ("images", "corruption_size", "scorer")
+        key: options[key] for key in ("images", "corruption_size", "scorer", "places", "only")
     }
     study = Study(train, test, bank, _backbone(options), parts, others, _number(options["budget"]), **settings)
     for name in experiments or ["anec"]:

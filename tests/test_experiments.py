@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -19,12 +20,16 @@ def _short_lift(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def study(tiny_vit):
+def study(tiny_vit, tmp_path_factory):
     train, test = (toys.images(10, seed, 15 + 20 * seed, list(KINDS)) for seed in (0, 1))
     parts = hc.load_concepts({label: {"kind": [*names, f"{label}!"]} for label, names in KINDS.items()})
     backbone, other = hc.load_backbone(tiny_vit, text=toys.Hashed()), toys.backbone()
     bank = hc.load_concepts(KINDS)
-    return suite.Study(train, test, bank, backbone, parts, [other], 2, (1, 2), (0, 1), 4, (1,), scorer="random")
+    places = tmp_path_factory.mktemp("places") / "parts.csv"
+    sides = [pd.DataFrame({"path": test.names, "part": part, "x": x, "y": 4}) for x, part in enumerate(FAMILIES)]
+    pd.concat(sides).to_csv(places, index=False)
+    settings = {"scorer": "random", "places": places}
+    return suite.Study(train, test, bank, backbone, parts, [other], 2, (1, 2), (0, 1), 4, (1,), **settings)
 
 
 @pytest.mark.parametrize("name", suite.EXPERIMENTS)
@@ -40,6 +45,19 @@ def test_an_experiment_is_written_drawn_and_resumed(name, study, tmp_path, monke
     pd.testing.assert_frame_equal(suite.run_experiment(name, study, tmp_path), table, check_dtype=False)
     monkeypatch.setattr(study, "test", study.test[1:])
     assert "rerun" in suite.run_experiment(name, study, tmp_path)
+
+
+def test_a_study_keeps_to_the_named_methods(study):
+    baselines = suite.EXPERIMENTS["anec-baselines"][0]
+    table = baselines(replace(study, only=["P-CBM", "HypCBM"]))
+    assert set(table.method) == {"P-CBM"}
+    # Wilson's bounds are the shares from which the measured one lies 1.96 standard errors away.
+    for bound in (table.low, table.high):
+        errors = (bound * (1 - bound) / len(study.test)) ** 0.5
+        assert list((table.accuracy - bound).abs()) == pytest.approx(list(1.96 * errors), abs=1e-4)
+    for only, words in ((["PCBM"], "P-CBM"), (["HypCBM"], "at least one")):
+        with pytest.raises(ValueError, match=words):
+            baselines(replace(study, only=only))
 
 
 def test_the_interval_is_students(train, test):

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.stats import binomtest
 from sklearn.base import clone
 
 from ..bottleneck.examples import encoded, unpack
@@ -51,7 +52,7 @@ def anec(
     probe: bool = True,
     interpolate: bool = True,
 ) -> pd.DataFrame:
-    """One row per budget (Tables 2, 5 and 7 of HypCBM)."""
+    """One row per budget (Tables 2, 5 and 7 of HypCBM). `low` and `high` are Wilson's 95% interval of the accuracy."""
     model, budgets = fitted(model, train), sorted(budgets)
     if not hasattr(model, "path_"):
         raise ValueError(f"{type(model).__name__} has no budget. Measure it with score, or with compare.")
@@ -70,7 +71,8 @@ def anec(
         for budget in budgets
     ]
     table = pd.DataFrame(rows, columns=["budget", "weights_per_class", "accuracy", "lam", "converged"])
-    seen = list(table.accuracy)
+    seen, count = list(table.accuracy), len(targets)
+    intervals = [binomtest(round(share * count), count).proportion_ci(method="wilson") for share in seen]
     if interpolate:
         lams = 2.0 ** np.arange(np.ceil(np.log2(table.lam.max())), np.floor(np.log2(table.lam.min())) - 1, -1)
         grid = model.head_fitter().grid(bottleneck, lams, list(heads.values()))
@@ -80,7 +82,7 @@ def anec(
     table["peak"] = max(seen)
     if probe:
         table["linear_probe"] = probe_accuracy(model, train, test)
-    return table.assign(label_trained=model.backbone_.label_trained)
+    return table.assign(label_trained=model.backbone_.label_trained).join(pd.DataFrame(intervals))
 
 # %% ../../nbs/api/evaluate/accuracy.ipynb #3051737e
 def data_efficiency(

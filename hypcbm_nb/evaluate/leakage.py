@@ -67,6 +67,12 @@ def _blanked(image: Image.Image, regions: pd.DataFrame, radius: float) -> Image.
     return copy
 
 # %% ../../nbs/api/evaluate/leakage.ipynb #b197b0bc
+def _naming(part: str, concepts: Sequence[str]) -> list[str]:
+    # CUB marks the "beak", and describes the "bill".
+    words = {part.lower(), part.lower().replace("beak", "bill")}
+    return [name for name in concepts if any(word in name.lower() for word in words)]
+
+
 def concept_locality(
     model: Any,
     images: Any,
@@ -82,9 +88,7 @@ def concept_locality(
     """
     if missing := {"image", "part", "x", "y"} - set(regions.columns):
         raise ValueError(f"regions lacks the columns {listing(sorted(missing))}.")
-    named = concepts or {
-        part: [name for name in model.concepts_ if part.lower() in name.lower()] for part in regions.part.unique()
-    }
+    named = concepts or {part: _naming(part, model.concepts_) for part in regions.part.unique()}
     columns = {part: [model.bottleneck_.column(name) for name in names] for part, names in named.items() if names}
     data, span, rows = as_images(images), model.bottleneck_.scale.span, []
     for row, found in regions.groupby("image"):
@@ -103,7 +107,8 @@ def concept_locality(
             f"No concept belongs to the parts {listing(regions.part.unique())}. Give concepts={{part: [...]}}."
         )
     table = pd.DataFrame(rows, columns=["part", "blanked", "change", "relative"])
-    return table.groupby(["part", "blanked"], as_index=False).mean()
+    groups = table.groupby(["part", "blanked"])
+    return groups.mean().assign(relative_se=groups.relative.sem()).reset_index()
 
 # %% ../../nbs/api/evaluate/leakage.ipynb #f7f3c75e
 def cub_part_points(folder: PathLike, images: Any) -> pd.DataFrame:

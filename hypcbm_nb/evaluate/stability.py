@@ -83,11 +83,8 @@ def robustness(
                 )
             for each, before, threshold in zip(models, clean, thresholds, strict=True):
                 features, targets = encoded(fitted := each.bottleneck_, damaged)
-                stability = float(jaccard(before > threshold, fitted.scores(features) > threshold).mean())
-                share = float((before > threshold).float().mean())
-                rows.append(
-                    (type(each).__name__, name, severity, accuracy(fitted.logits(features), targets), stability, share)
-                )
-    return pd.DataFrame(rows, columns=["method", "corruption", "severity", "accuracy", "jaccard", "active"]).assign(
-        images=len(test)
-    )
+                kept = pd.Series(jaccard(before > threshold, fitted.scores(features) > threshold).tolist())
+                right, share = accuracy(fitted.logits(features), targets), float((before > threshold).float().mean())
+                rows.append((type(each).__name__, name, severity, right, kept.mean(), share, len(test), kept.sem()))
+    columns = ["method", "corruption", "severity", "accuracy", "jaccard", "active", "images", "jaccard_se"]
+    return pd.DataFrame(rows, columns=columns)

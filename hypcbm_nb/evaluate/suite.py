@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from ..backbones.base import Backbone
-from ..common.errors import unknown
+from ..common.errors import listing, unknown
 from ..common.files import PathLike, write_atomically
 from ..common.tables import write_table
 from ..concepts.bank import ConceptBank
@@ -31,9 +31,10 @@ from .comparison import compare, removal_curves, standard_methods, trimmed
 from .corrections import corrections
 from .diagnosis import diagnose
 from .hierarchy import consistency, descendant_f1, grounding
-from .leakage import concept_perturbation
+from .leakage import concept_locality, concept_perturbation
 from .responses import intervention_response
 from .stability import robustness
+from .truth import part_regions
 from ..hierarchy.calibration import calibrate_eta, calibrate_eta_text
 from ..lifts.registry import describe_backbone
 from ..models.cosine import PCBM
@@ -61,11 +62,21 @@ class Study:
     severities: Sequence[int] = (1, 2, 3, 4, 5)
     corruption_size: int | None = None
     scorer: str = "auto"
+    places: PathLike | None = None
+    only: Sequence[str] = ()
 
     @cached_property
     def methods(self) -> dict[str, Any]:
         methods = standard_methods(self.bank, self.backbone, self.budget, self.parts, self.scorer)
+        if strangers := [name for name in self.only if name not in methods]:
+            raise unknown("method", strangers[0], methods)
         return {name: model.set_params(random_state=self.seeds[0]) for name, model in methods.items()}
+
+    def chosen(self, *names: str) -> list[str]:
+        """Those of the named methods that apply to this study and that `only` leaves in."""
+        if not (kept := [name for name in names if name in self.methods and name in (self.only or names)]):
+            raise ValueError(f"This experiment compares {listing(names)}. Name at least one of those methods.")
+        return kept
 
     @cached_property
     def model(self) -> Any:
@@ -78,13 +89,13 @@ class Study:
 
     def fitted(self, *names: str) -> dict[str, Any]:
         """Those of the named methods that apply to this study."""
-        if "P-CBM, sparsity-matched" in names:
+        if "P-CBM, sparsity-matched" in (chosen := self.chosen(*names)):
             active = (self.model.transform(self.train[:2000]) > 0).sum(1).mean()
             self.methods["P-CBM, sparsity-matched"].active = round(float(active))
-        for name in names:
-            if name in self.methods and name not in self._fitted:
+        for name in chosen:
+            if name not in self._fitted:
                 self._fitted[name] = self.model if name == "HypCBM" else refit(self.methods[name], self.train, True)
-        return {name: self._fitted[name] for name in names if name in self.methods}
+        return {name: self._fitted[name] for name in chosen}
 
     def record(self) -> dict[str, Any]:
         """Everything that the results depend on."""
@@ -101,7 +112,7 @@ class Study:
             }
             for name, part in (("train", self.train), ("test", self.test))
         }
-        plain = ("budget", "budgets", "seeds", "images", "severities", "corruption_size", "scorer")
+        plain = ("budget", "budgets", "seeds", "images", "severities", "corruption_size", "scorer", "only")
         record = (
             data
             | {name: getattr(self, name) for name in plain}
@@ -115,6 +126,7 @@ class Study:
                     describe_backbone(each)[0] | {"encoder": each.image_encoder.name}
                     for each in (self.backbone, *self.other_backbones)
                 ],
+                "places": self.places and digest(Path(self.places).read_bytes()),
                 "versions": {
                     name: version(name) for name in ("hypcbm-nb", "torch", "transformers", "scikit-learn", "numpy")
                 },
@@ -137,8 +149,17 @@ def _anec(s: Study) -> pd.DataFrame:
 
 # %% ../../nbs/api/evaluate/suite.ipynb #c1a496cd
 def _anec_baselines(s: Study) -> pd.DataFrame:
-    models = s.fitted("P-CBM", "P-CBM, sparsity-matched", "Random concepts")
+    models = s.fitted("P-CBM", "P-CBM, sparsity-matched", "LF-CBM", "LaBo", "Random concepts")
+    if "LaBo" in models:
+        # LaBo's own head is dense, so its chosen concepts get a sparse one.
+        models["LaBo"] = refit(s.methods["P-CBM"], s.train, concepts=models["LaBo"].concepts_)
     return _stack(models, lambda model: anec(model, s.train, s.test, s.budgets, probe=False, interpolate=False))
+
+# %% ../../nbs/api/evaluate/suite.ipynb #32d2e571
+def _anec_discovered(s: Study) -> pd.DataFrame:
+    model = refit(s.methods["HypCBM"], s.train, concepts=None)
+    table = anec(model, s.train, s.test, s.budgets, probe=False, interpolate=False)
+    return table.assign(method="HypCBM, with no bank given", concepts=len(model.concepts_))
 
 # %% ../../nbs/api/evaluate/suite.ipynb #ea0c90e5
 def _paper(s: Study) -> pd.DataFrame:
@@ -191,7 +212,7 @@ def _ablations(s: Study) -> pd.DataFrame:
 # %% ../../nbs/api/evaluate/suite.ipynb #c0415980
 def _backbones(s: Study) -> pd.DataFrame:
     values = {f"{each.name} ({type(each).__name__})": each for each in (s.backbone, *s.other_backbones)}
-    models = {name: m for name, m in s.methods.items() if name in ("HypCBM", "SupCBM", "Zero-shot", "Linear probe")}
+    models = {name: s.methods[name] for name in s.chosen("HypCBM", "Linear probe", "Zero-shot", "SupCBM")}
     return _stack(models, lambda model: ablation(model, s.train, s.test, "backbone", values))
 
 # %% ../../nbs/api/evaluate/suite.ipynb #9b48db59
@@ -209,16 +230,32 @@ def _supcbm(s: Study) -> pd.DataFrame:
     return pd.concat([*tables, ablation(model, s.train, s.test, "k", range(1, 6))], ignore_index=True)
 
 # %% ../../nbs/api/evaluate/suite.ipynb #2c34382b
-_LEAKY = ("SupCBM", "SupCBM, learned head", "LaBo", "HypCBM", "Random concepts")
+_LEAKY = ("SupCBM", "SupCBM, random pooling", "SupCBM, learned head", "LaBo", "HypCBM", "Random concepts")
+
+
+def _spread(s: Study) -> ImageSet:
+    """`images` of the test set, evenly spaced, since a folder's images come class by class."""
+    return s.test[np.linspace(0, len(s.test) - 1, min(s.images, len(s.test))).round().astype(int)]
+
+
+def _locality(s: Study) -> pd.DataFrame:
+    if s.places is None:
+        raise ValueError("Locality needs a sheet of where the parts are. Give one with --places.")
+    regions = part_regions(images := _spread(s), s.places)
+    # Random concepts have no names, and so no parts.
+    models = s.fitted(*(name for name in _LEAKY if name != "Random concepts"))
+    return _stack(models, lambda model: concept_locality(model, images, regions))
+
 
 # Each experiment, and the function of `plots` that draws it.
 EXPERIMENTS: dict[str, tuple[Callable[[Study], pd.DataFrame], str]] = {
     "anec": (_anec, "anec"),
     "anec-baselines": (_anec_baselines, "anec"),
+    "anec-discovered": (_anec_discovered, "anec"),
     "paper": (_paper, "anec"),
     "data-efficiency": (
         lambda s: _stack(
-            {name: s.methods[name] for name in ("HypCBM", "P-CBM")},
+            {name: s.methods[name] for name in s.chosen("HypCBM", "P-CBM")},
             lambda m: data_efficiency(m, s.train, s.test, seeds=s.seeds),
         ),
         "data_efficiency",
@@ -247,8 +284,8 @@ EXPERIMENTS: dict[str, tuple[Callable[[Study], pd.DataFrame], str]] = {
     "robustness": (
         lambda s: robustness(
             s.model,
-            s.test[: s.images],
-            s.fitted("P-CBM")["P-CBM"],
+            _spread(s),
+            s.fitted("HypCBM", "P-CBM").get("P-CBM"),
             severities=s.severities,
             size=s.corruption_size,
             seed=s.seeds[0],
@@ -260,13 +297,22 @@ EXPERIMENTS: dict[str, tuple[Callable[[Study], pd.DataFrame], str]] = {
     "diagnosis": (lambda s: diagnose(s.model, s.test).table, "table"),
     "compare": (
         lambda s: compare(
-            s.train, s.test, s.bank, s.backbone, parts=s.parts, budget=s.budget, seeds=s.seeds, scorer=s.scorer
+            s.train,
+            s.test,
+            s.bank,
+            s.backbone,
+            parts=s.parts,
+            methods=s.only or None,
+            budget=s.budget,
+            seeds=s.seeds,
+            scorer=s.scorer,
         ),
         "comparison",
     ),
     "removal": (lambda s: removal_curves(s.fitted(*_LEAKY), s.test), "removal"),
+    "locality": (_locality, "table"),
     "perturbation": (
-        lambda s: _stack(s.fitted(*_LEAKY), lambda m: concept_perturbation(m, s.test[: s.images])),
+        lambda s: _stack(s.fitted(*_LEAKY), lambda m: concept_perturbation(m, _spread(s))),
         "table",
     ),
     "supcbm": (_supcbm, "ablation"),

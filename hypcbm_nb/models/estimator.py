@@ -44,6 +44,7 @@ from .discovery import default_bank
 from .history import History, add_watcher, notify, replayed, with_effect
 from .preparation import checked_task, examples_again
 from ..storage.files import write_model
+from ..storage.onnx_files import export_onnx
 
 # %% ../../nbs/api/models/estimator.ipynb #db167725
 def fitted_part(name: str) -> Any:
@@ -419,3 +420,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         parameters = self.get_params(deep=False).items()
         plain = {key: _plain(value) for key, value in parameters if key not in ("concepts", "backbone", "device")}
         return write_model(path, self.tag, plain, self.bottleneck_)
+
+    def export_onnx(self, path: PathLike) -> Path:
+        """Write an ONNX file that goes from pixels to class probabilities and concept activations, edits included."""
+        return export_onnx(self.bottleneck_, path)

@@ -179,8 +179,12 @@ def as_matrix(X: Any, device: Device = None) -> Any:
             rows.sum_duplicates()
         if where.type != "cuda" or rows.shape[0] * rows.shape[1] * 12 > torch.cuda.mem_get_info(where)[0]:
             return rows
-        starts, columns, values = (torch.tensor(part, device=where) for part in (rows.indptr, rows.indices, rows.data))
-        return torch.sparse_csr_tensor(starts, columns, values, size=rows.shape).to_dense()
+        dense = torch.zeros(rows.shape, dtype=getattr(torch, rows.dtype.name), device=where)
+        for start in range(0, len(dense), 1 << 16):
+            block = rows[start : start + (1 << 16)].tocoo()
+            row, column, values = (torch.tensor(part, device=where) for part in (*block.coords, block.data))
+            dense[start + row, column] = values
+        return dense
     matrix = X.detach() if isinstance(X, Tensor) else torch.from_numpy(np.array(X))
     double = matrix.dtype == torch.float64 and where.type != "mps"
     matrix = matrix.to(where, torch.float64 if double else torch.float32).contiguous()

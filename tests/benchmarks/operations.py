@@ -1,17 +1,13 @@
 """Cone activation, interventions and start-up, each beside its floor.
 
-python tests/benchmarks/operations.py [--device cuda] [--only activation intervention agreement start]
-
-On a GPU, `agreement` checks the activation, solver, lift and interventions against the CPU.
+python tests/benchmarks/operations.py [--device cuda] [--only activation intervention start]
 """
 
 import argparse
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -64,22 +60,6 @@ def intervention(device):
     )
 
 
-def agreement(device):
-    (reference, features, labels), (model, _, _) = large_model(300, 20, 2000, "cpu"), large_model(300, 20, 2000, device)
-    X = reference.transform(features)
-    exact, head = hc.fit_head(X.astype(float), labels, 1e-3), hc.fit_head(X, labels, 1e-3, device=device)
-    print(f"Solver: objective {head.objective:.6f}, float64 on the CPU {exact.objective:.6f}")
-    assert abs(head.objective / exact.objective - 1) < 1e-4
-    with tempfile.TemporaryDirectory() as folder:
-        moved = hc.load(reference.save(Path(folder) / "m.safetensors"), backbone=reference.backbone_, device=device)
-    fixes = [each.intervene(features[:100], {"concept 0": 0}).proba for each in (reference, moved)]
-    print(f"Interventions differ by {np.abs(fixes[0] - fixes[1]).max():.1e}")
-    assert np.allclose(*fixes, atol=1e-3)
-    accuracies = [each.score(features, labels) for each in (reference, model)]
-    print(f"Lift: accuracy {accuracies[1]:.3f}, on the CPU {accuracies[0]:.3f}")
-    assert abs(accuracies[0] - accuracies[1]) < 0.02
-
-
 def start(device):
     for arguments in (["-c", "import hypcbm_nb"], ["-m", "hypcbm_nb", "--help"]):
         (seconds,) = medians(lambda a=arguments: subprocess.run([sys.executable, *a], check=True, capture_output=True))
@@ -87,7 +67,7 @@ def start(device):
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (activation, intervention, agreement, start)}
+    benchmarks = {function.__name__: function for function in (activation, intervention, start)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", nargs="+", default=list(benchmarks), choices=benchmarks)

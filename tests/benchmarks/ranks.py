@@ -17,9 +17,9 @@ import numpy as np
 import scipy.sparse
 import torch
 import torch.distributed as dist
-from scale import synthetic
 
 import hypcbm_nb as hc
+from hypcbm_nb.device_check.timings import imagenet_like
 from hypcbm_nb.sparse import kernels, sharded
 
 IMAGENET, BYTES_A_SECOND, HOP = 1_281_167, 1.25e9, 50e-6
@@ -76,7 +76,7 @@ def main():
     parser.add_argument("--rows", type=int, default=128_000)
     parser.add_argument("--ranks", type=int, default=2)
     arguments = parser.parse_args()
-    X, y = synthetic(arguments.rows)
+    X, y = imagenet_like(arguments.rows)
     with tempfile.TemporaryDirectory() as name:
         (one, alone), (many, head) = (launch(X, y, ranks, Path(name)) for ranks in (1, arguments.ranks))
     print(

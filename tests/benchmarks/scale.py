@@ -7,33 +7,12 @@ import argparse
 import resource
 import time
 
-import numpy as np
-import scipy.sparse
-
 import hypcbm_nb as hc
-
-CONCEPTS, CLASSES, STRIPES = 2950, 1000, 147
-
-
-def synthetic(rows):
-    """One active concept in each stripe of 20 columns, so 5% are active. A class favours a concept in 16 stripes."""
-    rng = np.random.default_rng(0)
-    favourite = rng.integers(20, size=(CLASSES, STRIPES))
-    chance = np.where(rng.random((CLASSES, STRIPES)).argsort(1) < 16, 0.45, 0)
-    y = rng.permutation(rows) % CLASSES
-    columns, values = np.empty((rows, STRIPES), np.int32), np.empty((rows, STRIPES), np.float32)
-    for start in range(0, rows, 50_000):
-        labels, part = y[start : start + 50_000], slice(start, start + 50_000)
-        own = rng.random((len(labels), STRIPES)) < chance[labels]
-        columns[part] = np.where(own, favourite[labels], rng.integers(20, size=own.shape)) + 20 * np.arange(STRIPES)
-        values[part] = rng.random(own.shape) * np.where(own, 0.6, 0.4) + 1e-3
-    return scipy.sparse.csr_matrix(
-        (values.ravel(), columns.ravel(), np.arange(rows + 1) * STRIPES), (rows, CONCEPTS)
-    ), y
+from hypcbm_nb.device_check.timings import imagenet_like
 
 
 def timed_fit(rows, device):
-    X, y = synthetic(rows)
+    X, y = imagenet_like(rows)
     start = time.perf_counter()
     head = hc.fit_path(X, y, (10,), device=device)[10]
     seconds = time.perf_counter() - start
@@ -47,6 +26,6 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, nargs="+", default=[128_000, 1_280_000])
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    hc.fit_path(*synthetic(2000), (1,))  # Loads the compiled kernels.
+    hc.fit_path(*imagenet_like(2000), (1,))  # Loads the compiled kernels.
     for count in arguments.rows:
         timed_fit(count, arguments.device)

@@ -89,9 +89,9 @@ class PretendGPU(TorchFunctionMode):
         if gpu and kwargs.get("generator") is not None:
             raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")
         result = function(*args, **kwargs)
-        if (asked is not None or name == "new_tensor") and isinstance(result, Tensor) and on_gpu(result) != gpu:
-            with torch.set_grad_enabled(torch.is_grad_enabled() and not result.is_leaf or bool(given)):
-                result = result.clone().requires_grad_() if kwargs.get("requires_grad") else result.clone()
+        # A move that the CPU answers with the same storage needs one of its own.
+        if (given or name == "as_tensor") and asked is not None and on_gpu(result) != gpu:
+            result = result.clone()
         if gpu:
             for tensor in tensors_in([result]):
                 mark(tensor)

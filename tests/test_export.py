@@ -97,8 +97,15 @@ class Thumbnails:
         return self.forward([*map(self.prepare, images)])
 
 
+class NearTheOrigin(toys.Hashed):
+    name = "short toy text"
+
+    def encode(self, texts):
+        return super().encode(texts) / 20
+
+
 def own(**options):
-    return hc.load_backbone(Thumbnails(), text=toys.Hashed(), device="cpu", **options)
+    return hc.load_backbone(Thumbnails(), text=NearTheOrigin(), device="cpu", **options)
 
 
 def exported_outputs(model, folder):
@@ -125,7 +132,7 @@ CONES = {
 @pytest.mark.parametrize("name", [*CONES, *(pytest.param(name, marks=slow) for name in toys.MODEL_NAMES[1:])])
 def test_every_model(name, tmp_path):
     if name in CONES:
-        eta = {"exp": 20, "hyperbolic": 300}.get(name, 2.2)
+        eta = 20 if name == "exp" else 2.2
         model = hc.HypCBM(toys.bank(), own(**CONES[name]), eta=eta, tau=0, eta_text=2, closure="closure" in name)
     else:
         model = toys.models()[name].set_params(backbone=own())

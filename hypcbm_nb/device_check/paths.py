@@ -146,7 +146,7 @@ def _cones(bench: Bench) -> float:
 
 def _solver(bench: Bench, sparse: bool, **options: Any) -> float:
     random = np.random.default_rng(0)
-    X = (random.standard_normal((500, 60)) - sparse).clip(0 if sparse else None).astype(np.float32)
+    X = (random.standard_normal((500, 60)) - sparse).clip(0 if sparse else -9).astype(np.float32)
     y = (X[:, :5] + X[:, 5:10] + random.standard_normal((500, 5))).argmax(1)
     head = fit_path(scipy.sparse.csr_matrix(X) if sparse else X, y, (2, 6), device=bench.device, **options)[6]
     return gap(head.objective, fit_head(X.astype(float), y, head.lam, tol=1e-5, device=CPU, **options).objective)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ..backbones.paired import PairedImageEncoder
 from ..backbones.regions import patch_vectors, pool_regions, to_levels
+from ..backbones.stored import Features
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.scorers import ConeScorer, RegionConeScorer, Scorer
 from ..geometry.cones import angle_from_projection, half_aperture
@@ -36,7 +37,7 @@ class PlainCones(Scorer):
 
     cones: ConeScorer
 
-    def margins(self, features: Tensor) -> Tensor:
+    def margins(self, features: Features) -> Tensor:
         cones, norms = self.cones, self.points.norm(dim=1)
         regional = isinstance(cones, RegionConeScorer)
         backbone: Any = self.backbone
@@ -45,7 +46,7 @@ class PlainCones(Scorer):
         angles = angle_from_projection(projection, points[:, 0].norm(dim=1, keepdim=True), norms, cones.curvature)
         return cones.eta - angles / half_aperture(self.points, cones.curvature, cones.k)
 
-    def scores(self, features: Tensor) -> Tensor:
+    def scores(self, features: Features) -> Tensor:
         return self.margins(features).relu()
 
     @property

@@ -67,7 +67,7 @@ class Bench:
     """The miniature in a `folder`, on one device."""
 
     def __init__(self, folder: Path, device: torch.device) -> None:
-        self.folder, self.device = folder, device
+        self.folder, self.device, self.half = folder, device, "bfloat16" if device == CPU else "float16"
         self.train, self.test = small_pictures(10), small_pictures(4, seed=1)
 
     def pair(self, precision: str) -> Backbone:
@@ -125,7 +125,7 @@ def _embedding(bench: Bench, precision: str) -> float:
 def _phrases(bench: Bench) -> float:
     names, reader = small_bank().names, from_pretrained("AutoProcessor", str(bench.folder)).tokenizer
     tokens = reader(names, padding="max_length", max_length=8, return_tensors="pt").input_ids
-    return gap(bench.pair("fast").phrases(names), _exact_network(bench).text_model(input_ids=tokens).pooler_output)
+    return gap(bench.pair(bench.half).phrases(names), _exact_network(bench).text_model(input_ids=tokens).pooler_output)
 
 
 def _regions(bench: Bench) -> float:
@@ -249,7 +249,7 @@ def _fitting(kind: Any, **options: Any) -> Check:
 
 CHECKS = {
     "embedding, float32": Check(partial(_embedding, precision="float32"), 5e-3),
-    "embedding, default format": Check(partial(_embedding, precision="fast"), 5e-2),
+    "embedding, 16 bits": Check(lambda bench: _embedding(bench, bench.half), 5e-2),
     "phrases": Check(_phrases, 5e-2),
     "regions": Check(_regions, 5e-3),
     "cone activation": Check(_cones, 1e-4),

@@ -14,7 +14,7 @@ from .common_region import common_region
 from .detectors import Detectors, Views, covariance
 
 # %% ../../nbs/api/lifts/turning.ipynb #1649903d
-_NEWTON_STEPS = 25
+_NEWTON_STEPS, _SETTLED = 25, 1e-5
 
 
 def logistic(inputs: Tensor, targets: Tensor, weights: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
@@ -27,52 +27,55 @@ def logistic(inputs: Tensor, targets: Tensor, weights: Tensor, mean: Tensor, dev
         step = torch.linalg.solve(curvature, gradient)
         # Far from the optimum a full step overshoots.
         found -= step / step.abs().amax(1, keepdim=True).clamp_min(1)
+        if step.abs().max() < _SETTLED:
+            break
     return found
 
 # %% ../../nbs/api/lifts/turning.ipynb #742876ac
 _ROUNDS, _PICKINESS = 2, 50
 
 
-def _difference(views: Views, answers: Tensor, phrase: Detectors, precision: Tensor) -> Detectors:
+def _difference(views: Views, answers: Tensor, phrase: Detectors, usual: Tensor, precision: Tensor) -> Detectors:
     yes, no = (side + (side.sum(0) == 0) for side in ((answers == 1).float(), (answers == 0).float()))
     contrast = yes / yes.sum(0) - no / no.sum(0)
-    region = contrast.T @ views.regions.mean(1)
+    # In a lesson most pictures have no answer, and so no share in the difference.
+    used = contrast.any(1)
+    shares, regions = (contrast, views.regions) if used.all() else (contrast[used], views.regions[used])
+    region = shares.T @ regions.mean(1)
     for _ in range(_ROUNDS):
-        picked = (_PICKINESS * views.regions @ normalize(normalize(region) + normalize(phrase.region)).T).softmax(1)
-        region = (picked * contrast[:, None]).flatten(0, 1).T @ views.regions.flatten(0, 1)
+        picked = (regions @ (_PICKINESS * normalize(normalize(region) + normalize(phrase.region))).T).softmax(1)
+        region = (picked * shares[:, None]).flatten(0, 1).T @ regions.flatten(0, 1)
     for column in (~phrase.region.any(1) & (answers == 1).any(0) & (answers == 0).any(0)).nonzero()[:, 0].tolist():
         pro, contra = (views.regions[answers[:, column] == side] for side in (1, 0))
-        shared = common_region(pro, contra, views.regions.mean((0, 1)), precision)
+        shared = common_region(pro, contra, usual, precision)
         region[column] = normalize(region[column], dim=0, eps=1e-3) + normalize(shared, dim=0, eps=1e-3)
     # The floor keeps a difference that is only rounding error from becoming a direction.
     return Detectors(normalize(contrast.T @ views.whole, eps=1e-3), normalize(region, eps=1e-3), 0 * phrase.bias)
 
 # %% ../../nbs/api/lifts/turning.ipynb #61ad49af
-_FOLDS, _STAND_INS, _RIDGE, _BLOCK = 4, 10, 5.0, 64
+_FOLDS, _STAND_INS, _RIDGE, _BLOCK = 4, 10, 5.0, 16
 _PHRASE_WEIGHT, _EXAMPLE_WEIGHT, _FEW = 1.1, 0.9, 1
 _MIX_DEVIATION, _FINAL_DEVIATION = (1.5, 0.35, 0.15, 3.0), (0.6, 2.0)
 
 
-def _turn(phrase: Detectors, views: Views, answers: Tensor, whiten: list[Tensor]) -> Detectors:
+def _turn(phrase: Detectors, views: Views, answers: Tensor, usual: Tensor, whiten: list[Tensor]) -> Detectors:
     yes, no, unknown, said = answers == 1, answers == 0, answers.isnan(), phrase(views)
     one_sided = ~(yes.any(0) & no.any(0))
     weights = torch.where(unknown, one_sided * _STAND_INS / unknown.sum(0).clamp_min(1), 1).T
     targets = torch.where(unknown, said.sigmoid(), answers).T
     fold = torch.where(yes, yes.cumsum(0), torch.where(no, no.cumsum(0), unknown.cumsum(0))) % _FOLDS
 
-    def candidates(known: Tensor) -> list[Detectors]:
-        plain = _difference(views, known, phrase, whiten[1])
-        return [
-            phrase,
-            plain,
-            Detectors(normalize(plain.whole @ whiten[0]), normalize(plain.region @ whiten[1]), plain.bias),
-        ]
+    # One copy of each concept for each fold that is left out, and a last that sees all, so the pictures are read once.
+    copies, count = _FOLDS + 1, len(phrase.bias)
+    known = torch.cat([answers.masked_fill(fold == n, torch.nan) for n in range(copies)], 1)
+    phrases = phrase[torch.arange(count).repeat(copies)]
+    plain = _difference(views, known, phrases, usual, whiten[1])
+    whitened = Detectors(normalize(plain.whole @ whiten[0]), normalize(plain.region @ whiten[1]), plain.bias)
 
-    def unseen(by_fold: list[Detectors]) -> Tensor:
-        return torch.stack([detectors(views) for detectors in by_fold]).gather(0, fold[None])[0].T
+    def unseen(detectors: Detectors) -> Tensor:
+        return detectors[:-count](views).unflatten(1, (_FOLDS, count)).gather(1, fold[:, None])[:, 0].T
 
-    whole, folds = candidates(answers), [candidates(answers.masked_fill(fold == n, torch.nan)) for n in range(_FOLDS)]
-    scores = torch.stack([said.T, *(unseen([each[n] for each in folds]) for n in (1, 2))], 2)
+    scores = torch.stack([said.T, unseen(plain), unseen(whitened)], 2)
     deviation, mean = torch.std_mean(scores, 1, correction=0)
     unit = torch.where(deviation > 1e-3, 1 / deviation, 0)
     evidence = torch.where(one_sided, (~unknown).sum(0) * unknown.float().mean(0), torch.minimum(yes.sum(0), no.sum(0)))
@@ -83,15 +86,12 @@ def _turn(phrase: Detectors, views: Views, answers: Tensor, whiten: list[Tensor]
     inputs = torch.cat([(scores - mean[:, None]) * unit[:, None], ones], 2)
     mix = logistic(inputs, targets, weights, start, start.new_tensor(_MIX_DEVIATION))
     slopes = mix[:, :3].relu() * unit
-
-    def mixed(parts: list[Detectors]) -> Detectors:
-        first = parts[0].scaled(slopes[:, 0], mix[:, 3] - (slopes * mean).sum(1))
-        return first + parts[1].scaled(slopes[:, 1]) + parts[2].scaled(slopes[:, 2])
-
-    inputs = torch.cat([unseen([mixed(each) for each in folds])[..., None], ones], 2)
+    shift, slopes = (mix[:, 3] - (slopes * mean).sum(1)).repeat(copies), slopes.repeat(copies, 1)
+    mixed = phrases.scaled(slopes[:, 0], shift) + plain.scaled(slopes[:, 1]) + whitened.scaled(slopes[:, 2])
+    inputs = torch.cat([unseen(mixed)[..., None], ones], 2)
     as_it_is = start.new_tensor([1.0, 0.0]).expand(len(mix), 2)
     slope, offset = logistic(inputs, targets, weights, as_it_is, start.new_tensor(_FINAL_DEVIATION)).T
-    return mixed(whole).scaled(slope.clamp_min(0.01), offset)
+    return mixed[-count:].scaled(slope.clamp_min(0.01), offset)
 
 # %% ../../nbs/api/lifts/turning.ipynb #a8511f76
 def turned(phrases: Detectors, views: Views, answers: Tensor) -> Detectors:
@@ -103,9 +103,11 @@ def turned(phrases: Detectors, views: Views, answers: Tensor) -> Detectors:
         raise ValueError(f"Give a row of answers for each picture and a column for each concept, not {answers.shape}.")
     regions = views.regions.flatten(0, 1)
     # A prime step does not fall in with the number of regions.
-    whiten = [
-        covariance(rows, _RIDGE)[1].inverse() for rows in (views.whole, regions[:: 7 if len(regions) > 8000 else 1])
-    ]
+    step = 7 if len(regions) > 8000 else 3 if len(regions) > 3000 else 1
+    ridged = (covariance(rows, _RIDGE)[1] for rows in (views.whole, regions[::step]))
+    usual, whiten = regions.mean(0), [torch.linalg.cholesky(each).cholesky_inverse() for each in ridged]
     for rows in (~answers.isnan()).any(0).nonzero()[:, 0].split(_BLOCK):
-        phrases = phrases.put(rows, _turn(phrases[rows], views, answers[:, rows], whiten)) if len(rows) else phrases
+        phrases = (
+            phrases.put(rows, _turn(phrases[rows], views, answers[:, rows], usual, whiten)) if len(rows) else phrases
+        )
     return phrases

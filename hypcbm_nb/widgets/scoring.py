@@ -38,6 +38,8 @@ class Scoring:
 
     def of(self, bottleneck: Bottleneck) -> "Scoring":
         """The same images under another bottleneck."""
+        if bottleneck is self.bottleneck:
+            return self
         old, new = self.bottleneck, Scoring(self.data, bottleneck)
         unchanged = {
             "features": old.scorer.backbone is bottleneck.scorer.backbone,

@@ -1,29 +1,40 @@
-"""A toy model whose heat maps are known: each concept is in one corner of every picture."""
-
-import copy
+"""A toy model whose heat maps are known: each of four things has its own corner of every picture that shows it."""
 
 import numpy as np
+import scenes
+import torch
+from PIL import Image
 
 import hypcbm_nb as hc
-from hypcbm_nb.bottleneck.location import Location
-from hypcbm_nb.data.load import as_images
+
+CORNERS = {"car": (0, 0), "cat": (1, 0), "person": (0, 1), "lamp": (1, 1)}
 
 
-def corner(concept):
-    """(column, row), each 0 or 1."""
-    return divmod(len(concept) % 4, 2)
+class Corners:
+    """A thing is there if its corner is a little redder than grey."""
+
+    name, regions, width = "corners", len(CORNERS), scenes.WIDTH
+
+    def quarters(self, image):
+        pixels = np.asarray(image.resize((2, 2), Image.Resampling.BOX))
+        shown = [(pixels[y, x, 0] > 135) * scenes.vector(thing.encode()) for thing, (x, y) in CORNERS.items()]
+        return np.array([thing + 0.5 * scenes.vector(pixels.tobytes() + bytes([n])) for n, thing in enumerate(shown)])
+
+    def encode(self, images):
+        return np.array([np.vstack([rows.mean(0), rows]).ravel() for rows in map(self.quarters, images)])
+
+    def patches(self, image):
+        grid = self.quarters(image).reshape(2, 2, -1).repeat(7, 0).repeat(7, 1)
+        return torch.nn.functional.normalize(torch.tensor(grid).flatten(0, 1).float())
 
 
-class Located(hc.HypCBM):
-    can_locate = True
-
-    def locate(self, image, concept):
-        grid, (column, row) = np.zeros((2, 2), np.float32), corner(concept)
-        grid[row, column] = 1
-        return Location(concept, 1.0, as_images(image)[0], grid)
+def images(count, seed=0):
+    """Cars and cats. The first of every three has a person, and the first of every four a lamp."""
+    rows, pixels = np.arange(count), np.random.RandomState(seed).randint(124, 132, (count, 2, 2, 3), np.uint8)
+    pixels[..., 0] += 16 * np.uint8([1 - rows % 2, rows % 2, rows % 3 == 0, rows % 4 == 0]).T.reshape(-1, 2, 2)
+    return hc.load_images(pixels.repeat(8, 1).repeat(8, 2), np.array(["car", "cat"])[rows % 2])
 
 
-def located(model):
-    twin = copy.deepcopy(model)
-    twin.__class__ = Located
-    return twin
+def model():
+    backbone = hc.load_backbone(Corners(), text=scenes.Words(), aligned=True, lift="grounded")
+    return hc.HypCBM(list(CORNERS), backbone, budget=1, budgets=()).fit(images(60))

@@ -5,12 +5,15 @@ import weakref
 from pathlib import Path
 
 import ipywidgets
+import located
 import numpy as np
 import pytest
 import toys
 
 import hypcbm_nb as hc
 from hypcbm_nb.widgets.opening import open_session
+from hypcbm_nb.widgets.pictures import spotlight
+from hypcbm_nb.widgets.reasons import heat
 
 
 @pytest.mark.parametrize("name", toys.MODEL_NAMES)
@@ -29,6 +32,7 @@ def test_every_model_can_be_explored_reported_and_closed(fitted, name, test, tmp
         (session.open_drawer, "comparison"),
         (session.run_audit,),
         (session.open_drawer, "audit"),
+        (session.ban, top),
         (session.take_questions,),
         (session.answer, top, False),
     ]
@@ -221,3 +225,76 @@ def test_a_files_code_is_a_whole_script(opened, tmp_path):
     exec(session.code, names := {})
     assert np.allclose(names["fix"].proba, session.result.proba, atol=1e-4)
     assert edits_in(tmp_path / "m-scripted.safetensors") == ["fur", "wheels"]
+
+
+def marks_of(session):
+    marks = ((name, mark) for name, lesson in session.lessons.items() for mark in lesson.marks.values())
+    return {(name, mark.photo.image.tobytes(), mark.yes, mark.box) for name, mark in marks}
+
+
+def test_marks_and_ticks_outlive_the_session(opened, tmp_path):
+    first, second = opened(), opened()
+    first.select("fur")
+    for mark in ((1, True), (2, True), (2, False), (3, True), (3, True), (5, True, (0, 0, 6, 6))):
+        first.mark(*mark)
+    second.try_phrase("rust")
+    second.mark_upload(toys.images(1, seed=8)[0], "mine.png")
+    second.mark(-1, False, (1, 1, 5, 5))
+    # New photos move the rows.
+    toys.images(1, seed=9)[0].save(tmp_path / "photos/car/000-new.png")
+    again = opened()
+    assert marks_of(again) == marks_of(first) | marks_of(second) and len(marks_of(again)) == 5
+    assert again.selection.name == "rust" and not again.notices
+    again.discard_lesson()
+    again.select("fur")
+    again.try_lesson()
+    again.keep_lesson()
+    assert not opened().lessons and not again.file.notes.exists()
+
+    again.run_audit()
+    again.open_finding(0)
+    again.next_finding()
+    (last := opened()).run_audit()
+    assert last.audit.done == {0} and again.selection.finding == 1
+
+
+@pytest.mark.parametrize("content", [b"", b"[]", b'{"concept": "fur", "image": "gone", "yes": true, "box": null}'])
+def test_a_note_that_cannot_be_used_is_named_and_left(opened, tmp_path, content):
+    (tmp_path / "m.notes").mkdir()
+    (note := tmp_path / "m.notes/mark-0.json").write_bytes(content)
+    session = opened()
+    session.select("fur")
+    session.mark(0, True)
+    session.discard_lesson()
+    assert "mark-0.json" in session.notices[0] and note.read_bytes() == content
+
+
+def test_a_lesson_says_where_the_concept_is_now_seen(model, test):
+    session = hc.widgets.Session(model, test)
+    session.select("fur")
+    for row in range(16):
+        session.mark(row, test.labels[row] in ("cat", "truck"))
+    session.try_lesson()
+    trial = session.lesson.trial
+    was, now = (each.concept_proba(test)[:, model.concepts_.index("fur")] > 0.5 for each in (model, trial.model))
+    assert trial.seen == (np.flatnonzero(now & ~was).tolist(), np.flatnonzero(was & ~now).tolist())
+    assert trial.seen.fixed and trial.seen.broken
+
+
+def test_each_photo_passes_through_the_encoder_once_for_all_its_maps(monkeypatch):
+    session, read = hc.widgets.Session(located.model(), located.images(4, seed=1)), []
+    monkeypatch.setattr(
+        located.Corners, "patches", lambda *given, real=located.Corners.patches: read.append(1) or real(*given)
+    )
+    for row in (0, 1, 0):
+        layers = heat(session, row, ["car", "lamp"])
+    assert len(read) == 2 and layers[1] == spotlight(session.model.locate(session.data[0], "lamp").grid, (16, 16))
+
+
+def test_a_large_bank_is_ranked_without_holding_all_its_scores(model, test, monkeypatch):
+    whole = hc.widgets.Session(model, test)
+    expected = whole.ranking("fur")
+    monkeypatch.setattr("hypcbm_nb.widgets.scoring._HELD_SCORES", 500)
+    session = hc.widgets.Session(model, test)
+    assert np.allclose(session.ranking("fur"), expected, atol=1e-4) and "margins" not in vars(session.scoring)
+    assert session.errors.tolist() == whole.errors.tolist() and session.budget_curve() == whole.budget_curve()

@@ -68,15 +68,17 @@ class Projection:
 # %% ../../nbs/api/geometry/disk.ipynb #229cd5de
 def project(points: Tensor) -> Projection:
     """(M, D) Lorentz points in the disk, with the order of their norms kept."""
-    unit, norms = normalize(points.cpu().double()), points.cpu().double().norm(dim=1)
+    # Two axes need no more concepts than these, and a large bank is never copied whole.
+    unit, norms = normalize(points[:: math.ceil(len(points) / 4000)].cpu().double()), points.norm(dim=1).cpu().double()
     centred = unit - unit.mean(0)
     if 1 < len(unit) < unit.shape[1]:  # With few concepts in many dimensions, this is far quicker.
         axes = torch.linalg.svd(centred, full_matrices=False)[2][:2].flip(0).T
     else:
         axes = torch.linalg.eigh(centred.T @ centred)[1][:, -2:]
-    angles = torch.atan2(*(centred @ axes).T.flip(0))
+    flat = torch.cat([(normalize(rows.cpu().double()) - unit.mean(0)) @ axes for rows in points.split(4096)])
+    angles, sampled = (torch.atan2(*rows.T.flip(0)) for rows in (flat, centred @ axes))
     radii = 0.8 - 0.55 * (norms.max() - norms) / (norms.max() - norms.min()).clamp_min(1e-3)
     a, b = torch.triu_indices(min(len(unit), 300), min(len(unit), 300), 1) * max(1, len(unit) // 300)
-    ranks = torch.stack([(unit[a] * unit[b]).sum(1), (angles[a] - angles[b]).cos()]).argsort(1).argsort(1)
+    ranks = torch.stack([(unit[a] * unit[b]).sum(1), (sampled[a] - sampled[b]).cos()]).argsort(1).argsort(1)
     agreement = float(ranks.double().corrcoef()[0, 1]) if len(a) > 2 else 1.0
     return Projection(torch.polar(radii, angles).tolist(), agreement, unit.mean(0), axes, float(norms.max()))

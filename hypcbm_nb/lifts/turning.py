@@ -73,7 +73,7 @@ def _turn(phrase: Detectors, views: Views, answers: Tensor, usual: Tensor, white
     whitened = Detectors(normalize(plain.whole @ whiten[0]), normalize(plain.region @ whiten[1]), plain.bias)
 
     def unseen(detectors: Detectors) -> Tensor:
-        return detectors[:-count](views).unflatten(1, (_FOLDS, count)).gather(1, fold[:, None])[:, 0].T
+        return detectors[:-count](views).view(-1, _FOLDS, count).gather(1, fold[:, None])[:, 0].T
 
     scores = torch.stack([said.T, unseen(plain), unseen(whitened)], 2)
     deviation, mean = torch.std_mean(scores, 1, correction=0)

@@ -31,6 +31,42 @@ function distances(parents, origin, nodes) {
   return new Map(nodes.map((node) => [node, apart(line(node)) + above.indexOf(line(node)[apart(line(node))])]));
 }
 
+// A frame draws at most this many nodes, the largest branches first. The strongest active ones are drawn wherever they are.
+const [MOST_DRAWN, ALWAYS_DRAWN] = [2000, 200];
+
+// What a frame needs of a scene and of its marks, in forms that are quick to read.
+function indexScene(scene) {
+  const sizes = new Uint32Array(scene.names.length).fill(1);
+  scene.parents.forEach((_, node) => {
+    while (node) sizes[(node = scene.parents[node])]++;
+  });
+  const order = Uint32Array.from(sizes.keys()).sort((a, b) => sizes[b] - sizes[a] || a - b);
+  const packed = (places) => places && Float64Array.from([...order].flatMap((node) => places[node] ?? [NaN, NaN]));
+  return { sizes, order, packed: { tree: packed(scene.tree), embedding: packed(scene.embedding) } };
+}
+function indexMarks(marks) {
+  const needed = [...new Set([marks.selected, marks.origin, marks.asked ?? -1, ...marks.reasons])].filter((node) => node > 0);
+  const strongest = marks.active.toSorted((a, b) => b[1] - a[1]).slice(0, ALWAYS_DRAWN).map(([node]) => node);
+  const [active, branch, silenced] = [new Map(marks.active), new Set([marks.selected, ...marks.branch]), new Set(marks.silenced)];
+  return { needed, always: new Set([...needed, ...strongest]), active, branch, silenced };
+}
+
+// The nodes that have room. This loop visits every concept in every frame, so it makes no objects.
+function roomy({ order, packed, mode, view, zoom, always }) {
+  const [found, places] = [new Set(always), packed[mode]];
+  // With c the point in the middle of the view, a node's room is (1 − |z|²)(1 − |c|²) / |1 − z·conj(c)|².
+  const [x0, y0] = times(conjugate(view.turn), scaled(view.shift, -1));
+  // Those near the middle go first, so the limit takes nodes from the rim only.
+  for (const room of [0.15, 0.012 / zoom]) {
+    const least = room / (1 - length2(view.shift));
+    for (let i = 0; i < order.length && found.size < MOST_DRAWN; i++) {
+      const x = places[2 * i], y = places[2 * i + 1], real = 1 - x0 * x - y0 * y, imaginary = x0 * y - y0 * x;
+      if (1 - x * x - y * y >= least * (real * real + imaginary * imaginary)) found.add(order[i]);
+    }
+  }
+  return found;
+}
+
 const MARKUP = `
 <section class="hc hc-disk" data-lm-suppress-shortcuts="true">
   <div class="hc-row hc-line">
@@ -44,8 +80,8 @@ const MARKUP = `
   </div>
   <canvas tabindex="0" role="application" aria-label="The concept tree. Arrow keys move, plus and minus zoom, Enter selects the concept nearest the centre."></canvas>
   <div class="hc-row hc-hint">
-    <span class="hc-key hc-key-active">active</span>
-    <span class="hc-key hc-key-branch">selected branch</span><span>× switched off</span><span>Drag to move</span>
+    <span class="hc-key hc-key-active">seen</span>
+    <span class="hc-key hc-key-branch">selected branch</span><span>× switched off</span><span class="hc-end">Drag to move</span>
   </div>
   <p class="hc-hint"></p>
   <div class="hc-problem" role="alert"></div></section>`;
@@ -112,7 +148,8 @@ class Painter {
   labels(candidates) {
     const [placed, { pen, side }] = [[], this];
     const around = ({ at, size }) => [at[0] - size, at[1] - size, 2 * size, 2 * size];
-    const taken = candidates.filter(({ needed }) => needed).map(around);
+    const buttons = [[0, 0, 62, 28], [side - 62, 0, 62, 28]];
+    const taken = [...buttons, ...candidates.filter(({ needed }) => needed).map(around)];
     const free = (x, y, w, h) => !taken.some((box) => x < box[0] + box[2] && box[0] < x + w && y < box[1] + box[3] && box[1] < y + h);
     for (const item of candidates) {
       const { name, at, size, strong, needed } = item;
@@ -153,19 +190,19 @@ class Painter {
   }
 
   // Returns the nodes and labels drawn, for hit testing.
-  paint({ scene, sizes, marks, mode, view, zoom, wave }) {
-    const { pen, side } = this;
+  paint(state) {
+    const [{ pen, side }, { scene, sizes, marks, mode, view, zoom, wave, needed, active, branch, silenced }] = [this, state];
     this.radius = (side / 2 - 6) * zoom;
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     pen.clearRect(0, 0, side, side);
     const rim = () => this.dot(this.pixel([0, 0]), this.radius);
     this.path(this.ink, 0.25, 1, rim);
-    const places = scene[mode].map((z) => z && seen(view, z));
-    const [active, branch, silenced] = [new Map(marks.active), new Set([marks.selected, ...marks.branch]), new Set(marks.silenced)];
-    const [nodes, needed] = [[], [marks.selected, marks.origin, ...marks.reasons]];
-    places.forEach((z, node) => {
-      const room = z ? (1 - length2(z)) * zoom : 0;
-      if (!z || (room < 0.012 && !needed.includes(node))) return;
+    const place = (node) => scene[mode][node] && seen(view, scene[mode][node]);
+    const nodes = [];
+    roomy(state).forEach((node) => {
+      const z = place(node);
+      if (!z) return;
+      const room = (1 - length2(z)) * zoom;
       const size = (sizes[node] > 1 ? 2 + 4 * Math.min(1, room) : 1.2 + 2.6 * Math.min(1, room)) + (active.has(node) ? 1 : 0);
       nodes.push({ node, name: scene.names[node], at: this.pixel(z), room, size });
     });
@@ -174,7 +211,7 @@ class Painter {
     const edges = (keep) => () => {
       for (const { node, room } of nodes) {
         const parent = scene.parents[node];
-        if (node && places[parent] && keep(node, parent, room)) this.geodesic(places[parent], places[node]);
+        if (node && keep(node, parent, room) && scene[mode][parent]) this.geodesic(place(parent), place(node));
       }
     };
     const inBranch = (node, parent) => branch.has(node) && branch.has(parent);
@@ -182,12 +219,13 @@ class Painter {
     const clear = (node, room) => room > (sizes[node] > 1 ? 0.02 : 0.09);
     if (mode === "tree") {
       this.path(this.ink, 0.2, 1, edges((node, parent, room) => clear(node, room)));
-      this.path(this.blue, 0.7, 1.5, edges((node, parent) => active.has(node) && !inBranch(node, parent)));
+      this.path(this.blue, 0.7, 1.5, edges((node, parent, room) => active.has(node) && room > 0.012 && !inBranch(node, parent)));
     }
     this.path(this.orange, 0.8, 1, edges((node, parent, room) => inBranch(node, parent) && clear(node, room)));
 
+    const crowded = mode === "embedding" && nodes.length > 1000;
     const each = (keep, trace) => () => nodes.forEach((item) => item.node >= scene.first && keep(item.node) && trace(item));
-    const round = ({ at, size, room }) => (room < 0.09 ? pen.rect(at[0] - 1, at[1] - 1, 2, 2) : this.dot(at, size));
+    const round = ({ at, size, room }) => (room < 0.09 || crowded ? pen.rect(at[0] - 1, at[1] - 1, 2, 2) : this.dot(at, size));
     this.path(this.ink, 0.3, 0, each((node) => !active.has(node) && !silenced.has(node), round));
     for (const { node, at, size } of nodes) {
       if (active.has(node)) this.path(this.blue, 0.5 + 0.5 * active.get(node), 0, () => this.dot(at, size));
@@ -240,7 +278,10 @@ function render({ model, el }) {
   function glideTo(node) {
     cancelAnimationFrame(glide);
     if (state.mode !== "tree") return;
-    const [start, goal, began] = [state.view, seen(state.view, state.scene.tree[node]), performance.now()];
+    // A leaf in the centre would leave half the disk empty, so one of a small family is shown with that family.
+    const parent = state.scene.parents[node];
+    const centre = state.sizes[node] === 1 && state.sizes[parent] <= 30 ? parent : node;
+    const [start, goal, began] = [state.view, seen(state.view, state.scene.tree[centre]), performance.now()];
     const reach = Math.sqrt(length2(goal));
     const step = () => {
       const t = matchMedia("(prefers-reduced-motion)").matches ? 1 : Math.min(1, (performance.now() - began) / 400);
@@ -257,24 +298,23 @@ function render({ model, el }) {
   function update() {
     const [scene, marks, earlier] = [model.get("scene"), model.get("marks"), state.marks];
     if (scene !== state.scene) {
-      state.sizes = scene.names.map(() => 1);
-      scene.parents.forEach((_, node) => {
-        while (node) state.sizes[(node = scene.parents[node])]++;
-      });
+      Object.assign(state, indexScene(scene));
       chooser.hidden = !scene.embedding;
     }
-    Object.assign(state, { scene, marks });
-    if (marks.selected > 0 && marks.selected !== earlier?.selected) glideTo(marks.selected);
+    Object.assign(state, { scene, marks }, indexMarks(marks));
+    // A small tree is all in view already, and would only be pushed aside.
+    const crowded = (node) => scene.names.length > 50 || length2(seen(state.view, scene.tree[node])) > 0.75;
+    if (marks.selected > 0 && marks.selected !== earlier?.selected && crowded(marks.selected)) glideTo(marks.selected);
     const change = (each) => JSON.stringify([each.origin, each.raised, each.silenced]);
     if (earlier && change(marks) !== change(earlier)) {
       const still = marks.origin < 0 || matchMedia("(prefers-reduced-motion)").matches;
       const steps = !still && distances(scene.parents, marks.origin, [marks.origin, ...marks.raised, ...marks.silenced]);
-      state.wave = steps && { steps, last: Math.max(...steps.values()), began: performance.now() };
+      state.wave = steps && { steps, last: [...steps.values()].reduce((a, b) => Math.max(a, b)), began: performance.now() };
     }
     hint.textContent =
       state.mode === "tree"
         ? ""
-        : `General concepts lie nearer the centre. Angles are distorted: their rank correlation with the true ones is ${scene.agreement}. The cone is a sketch; rings and colours come from the full dimension.`;
+        : `General concepts lie nearer the centre. Angles are distorted: their rank correlation with the true ones is ${scene.agreement}. The cone is a sketch; rings and colours come from the full dimension.${scene.names.length > MOST_DRAWN ? ` The ${MOST_DRAWN} most general or most active are drawn.` : ""}`;
     redraw();
   }
 
@@ -354,8 +394,8 @@ function render({ model, el }) {
     problem.textContent = best ? "" : `No concept contains "${search.value}".`;
     if (best && search.value.trim()) select(best);
   };
-  search.addEventListener("change", find);
-  // Enter on an unchanged name goes back to it.
+  // A pick from the list counts as Enter. "change" would also come on leaving the field, and spoil the click that left it.
+  search.addEventListener("input", ({ inputType }) => (inputType ?? "insertReplacementText") === "insertReplacementText" && find());
   search.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), find()));
 
   const refit = () => (painter.measure(), redraw());

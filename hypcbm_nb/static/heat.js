@@ -10,7 +10,7 @@ function showHeat(root, maps) {
     layer.shows = wanted;
   };
   function update() {
-    const focused = root.querySelector(".hc-reason:focus-within");
+    const focused = root.querySelector(":is(.hc-reason, .hc-seen):focus-within");
     const pointed = (latest === "hover" ? [hovered, focused] : [focused, hovered]).find((row) => row?.isConnected);
     const [photo, caption] = [root.querySelector(".hc-photo"), root.querySelector(".hc-caption")];
     if (photo) {
@@ -19,7 +19,7 @@ function showHeat(root, maps) {
     }
     root.querySelectorAll(".hc-thumb").forEach((thumb) => lay(thumb, thumb.dataset.heat));
   }
-  root.addEventListener("pointerover", ({ target }) => (([hovered, latest] = [target.closest(".hc-reason"), "hover"]), update()));
+  root.addEventListener("pointerover", ({ target }) => (([hovered, latest] = [target.closest(".hc-reason, .hc-seen"), "hover"]), update()));
   root.addEventListener("pointerleave", () => ((hovered = null), update()));
   root.addEventListener("focusin", () => ((latest = "focus"), update()));
   root.addEventListener("focusout", () => setTimeout(update));
@@ -27,22 +27,30 @@ function showHeat(root, maps) {
 }
 
 // Fetches the maps before they are pointed at, one photo at a time, and only while the person is not waiting.
+// Then it has the kernel read the photos that are likely to come next.
 function fetchHeat(root, maps, ask, update) {
-  let [timer, fetching] = [0, false];
+  let [timer, fetching, ahead] = [0, false, ""];
+  const missing = () => [...new Set([...root.querySelectorAll("[data-heat]")].map((node) => node.dataset.heat))].filter((key) => !maps.has(key));
   async function next() {
-    const missing = [...new Set([...root.querySelectorAll("[data-heat]")].map((node) => node.dataset.heat))].filter((key) => !maps.has(key));
-    if (fetching || !missing.length) return;
-    if (document.querySelector('.hc[aria-busy="true"]')) return soon();
-    const photo = JSON.parse(missing[0])[0];
-    const keys = missing.filter((key) => JSON.parse(key)[0] === photo);
+    if (fetching) return;
+    if (document.querySelector('.hc[aria-busy="true"]')) return soon(30);
+    if (!missing().length) {
+      const coming = root.querySelector("[data-ahead]")?.dataset.ahead ?? ahead;
+      if (coming !== ahead) JSON.parse((ahead = coming)).forEach((photo) => ask("prepare", [photo]));
+      return;
+    }
+    const photo = JSON.parse(missing()[0])[0];
     fetching = true;
-    const [pictures] = await ask("heat", [photo, keys.map((key) => JSON.parse(key)[1])]);
-    fetching = false;
+    await ask("prepare", [photo]);
+    // The panel may have gone on to other photos meanwhile.
+    const keys = missing().filter((key) => JSON.parse(key)[0] === photo);
+    const [pictures] = keys.length ? await ask("heat", [photo, keys.map((key) => JSON.parse(key)[1])]) : [];
     if (maps.size > 600) maps.clear();
     keys.forEach((key, i) => maps.set(key, pictures?.[i] ?? ""));
     update();
+    fetching = false;
     next();
   }
-  const soon = () => (clearTimeout(timer), (timer = setTimeout(next, 60)));
+  const soon = (delay = 0) => (clearTimeout(timer), (timer = setTimeout(next, delay)));
   return soon;
 }

@@ -17,12 +17,12 @@ function ownKeys(root) {
   root.addEventListener("keydown", (event) => event.stopPropagation());
 }
 
-// Scrolls only if too little of the element can be seen.
-function reveal(element) {
+// Scrolls only if less than this `depth` of the element can be seen.
+function reveal(element, depth = 320) {
   if (!element) return;
   const { left, top, width, height } = element.getBoundingClientRect();
   const visible = (y) => element.contains(document.elementFromPoint(left + width / 2, top + y));
-  if (!visible(Math.min(12, height / 2)) || !visible(Math.min(height - 4, 320))) element.scrollIntoView({ block: "nearest" });
+  if (!visible(Math.min(12, height / 2)) || !visible(Math.min(height - 4, depth))) element.scrollIntoView({ block: "nearest" });
 }
 
 // Returns the panel's means of asking the kernel. `root.ariaBusy` is "true" until every answer is in.

@@ -20,8 +20,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import nbformat
-
 from ..common.files import bundled, write_atomically
 from .explorer import Explorer
 from .opening import open_session
@@ -40,12 +38,20 @@ def _write_app(folder: Path) -> Path:
     """Write the notebook, its kernel and its template where Jupyter looks when `folder` is on its path."""
     kernel = {"display_name": "hypcbm", "language": "python"}
     launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    cell = nbformat.v4.new_code_cell("from hypcbm_nb.widgets.app import page\npage()")
-    notebook = nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel | {"name": "hypcbm"}})
+    # Written out, because importing nbformat would add seconds to the start of every tab.
+    source, metadata = "from hypcbm_nb.widgets.app import page\npage()", {"kernelspec": kernel | {"name": "hypcbm"}}
+    cell: dict[str, Any] = {
+        "cell_type": "code",
+        "source": source,
+        "metadata": {},
+        "outputs": [],
+        "execution_count": None,
+    }
+    notebook = {"cells": [cell], "metadata": metadata, "nbformat": 4, "nbformat_minor": 4}
     write_atomically(folder / "kernels/hypcbm/kernel.json", json.dumps({**kernel, "argv": launch}).encode())
     write_atomically(folder / "voila/templates/offline/conf.json", b'{"base_template": "lab"}')
     write_atomically(folder / "voila/templates/offline/index.html.j2", bundled("static/voila.html.j2").read_bytes())
-    return write_atomically(folder / "hypcbm.ipynb", nbformat.writes(notebook).encode())
+    return write_atomically(folder / "hypcbm.ipynb", json.dumps(notebook).encode())
 
 # %% ../../nbs/api/widgets/app.ipynb #889619cb
 def free_port(port: int) -> int:

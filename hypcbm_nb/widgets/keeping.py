@@ -92,6 +92,11 @@ class ModelFile:
         return self.path and self.path.with_name(f"{self.path.stem}.draft-{str(self._seen[self.path])[:8]}.safetensors")
 
     @property
+    def notes(self) -> Path | None:
+        """The folder for work that is no part of the model."""
+        return self.path and self.path.with_name(f"{self.path.stem}.notes")
+
+    @property
     def edited(self) -> bool:
         """Whether the model differs from the one that was opened."""
         return not _same(self.model.bottleneck_, self.original)

@@ -10,9 +10,11 @@ import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from ..bottleneck.core import Bottleneck
+from ..common.devices import to_numpy
 from .scoring import Effect, Scoring, effect
 from .selection import Photo
 
@@ -40,6 +42,8 @@ class Trial(NamedTuple):
     effect: Effect
     # Every image's score for the concept. A new class has none.
     ranking: Tensor | None
+    # The images in which a known concept is seen now and was not, as `fixed`, and the reverse, as `broken`.
+    seen: Effect | None = None
 
 # %% ../../nbs/api/widgets/lesson.ipynb #1a976d47
 @dataclass
@@ -70,5 +74,12 @@ class Lesson:
         else:
             twin.teach(self.name, yes=yes, no=no)
         after = scoring.of(twin.bottleneck_)
-        ranking = None if as_class else after.alone(twin.bottleneck_.scorer.take([twin.bottleneck_.column(self.name)]))
-        self.trial, self.tried = Trial(twin, after, effect(scoring.right, after.right, after.counted), ranking), True
+        old, new, ranking, seen = model.bottleneck_, twin.bottleneck_, None, None
+        if not as_class:
+            ranking = after.alone(new.scorer.take([column := new.column(self.name)]))
+            if column < len(old.concepts):
+                was = scoring.ranking(old.concepts[column]) > old.scale.boundary[column]
+                now = to_numpy(ranking > new.scale.boundary[column])
+                seen = effect(to_numpy(was), now, np.ones_like(now))
+        self.trial = Trial(twin, after, effect(scoring.right, after.right, after.counted), ranking, seen)
+        self.tried = True

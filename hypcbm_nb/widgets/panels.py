@@ -49,10 +49,11 @@ def release(widget: Any) -> None:
 # %% ../../nbs/api/widgets/panels.ipynb #9d5ede6d
 _ACTIONS = {
     "show", "upload", "step", "step_error", "browse", "show_confusion", "choose", "explain_as", "compare_with",
-    "show_class", "select", "try_phrase", "order_by", "turn_page", "open_drawer", "use_budget",
+    "show_class", "select", "deselect", "try_phrase", "order_by", "turn_page", "open_drawer", "use_budget",
     "intervene", "slide", "release", "include", "propagate", "undo", "redo", "reset", "suggest", "apply_suggestion",
-    "take_questions", "answer", "make_permanent", "add_phrase", "undo_edit", "redo_edit",
-    "mark", "mark_upload", "try_lesson", "keep_lesson", "discard_lesson", "save", "dismiss", "run_audit", "tick",
+    "take_questions", "answer", "make_permanent", "ban", "add_phrase", "undo_edit", "redo_edit",
+    "mark", "mark_upload", "try_lesson", "keep_lesson", "discard_lesson", "save", "dismiss",
+    "run_audit", "tick", "open_finding", "next_finding",
 }  # fmt: skip
 
 
@@ -91,6 +92,10 @@ class Panel(anywidget.AnyWidget):
 
     def _receive(self, widget: Any, content: Any, buffers: list[Any]) -> None:
         action, value, files = content.get("action"), None, []
+        if action == "prepare":  # Answered from the thread that does the work.
+            reading = self.session.maps.prepare(self.session.model.bottleneck_, self.session.photo(*content["args"]))
+            reading.add_done_callback(lambda _: self.send({"id": content.get("id")}))
+            return
         if action == "heat":
             value = self._guarded(lambda: heat(self.session, *content["args"]))
         elif action == "download":

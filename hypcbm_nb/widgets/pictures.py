@@ -30,11 +30,13 @@ def thumbnail(image: Image.Image, side: int) -> str:
 _LEVELS = [0.0, 0.35, 0.4, 0.45, 1.0]
 # Red, green, blue and opacity at each level.
 _SHADES = [(0, 0, 20, 150), (0, 0, 20, 130), (255, 190, 0, 210), (255, 190, 0, 25), (255, 190, 0, 0)]
+_WITHOUT_RIM = [(0, 0, 20, opacity) for opacity in (150, 110, 100, 90, 0)]
 
 
-def spotlight(heat: Array, size: tuple[int, int]) -> str:
+def spotlight(heat: Array, size: tuple[int, int], rim: bool = True) -> str:
     """A data URI of a see-through layer for a photo of this `size`, from a grid over it of numbers from 0 to 1."""
     width, height = (max(1, round(192 * side / max(size))) for side in size)
     small = np.asarray(Image.fromarray(np.asarray(heat, np.float32)).resize((width, height), Image.Resampling.BICUBIC))
-    layer = np.stack([np.interp(small, _LEVELS, channel) for channel in zip(*_SHADES, strict=True)], -1)
+    channels = zip(*(_SHADES if rim else _WITHOUT_RIM), strict=True)
+    layer = np.stack([np.interp(small, _LEVELS, channel) for channel in channels], -1)
     return _uri(Image.fromarray(layer.astype(np.uint8)), "png")

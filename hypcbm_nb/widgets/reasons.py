@@ -6,12 +6,10 @@
 __all__ = ['Reason', 'Seen', 'reasons', 'percent', 'captions', 'heat']
 
 # %% ../../nbs/api/widgets/reasons.ipynb #8ab99a3b
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..bottleneck.explanation import reason
-from .pictures import spotlight
 from .session import Session
 
 # %% ../../nbs/api/widgets/reasons.ipynb #f5f48f87
@@ -59,7 +57,7 @@ def percent(probability: float) -> str:
 def captions(session: Session, names: list[str]) -> dict[str, Seen]:
     """For each of the names that has a score: its probability in the current photo, and that in words."""
     fitted, result, found = session.model.bottleneck_, session.result, {}
-    likely, sources = fitted.probabilities(session.image_features)[0].tolist(), fitted.scorer.sources
+    likely, sources = session.likely.tolist(), fitted.scorer.sources
     for name in filter(fitted.place.__contains__, names):
         column = fitted.place[name]
         words = f"{name}: {percent(likely[column])} likely, {_SOURCES[sources[column]]}"
@@ -68,18 +66,14 @@ def captions(session: Session, names: list[str]) -> dict[str, Seen]:
         else:
             on = bool(result.activations[column] > fitted.scale.boundary[column])
             found[name] = Seen(
-                on, "set", f"{name}: set {'on' if on else 'off'}, and measured at {percent(likely[column])}"
+                on,
+                "on" if on else "off",
+                f"{name}: set {'on' if on else 'off'}, and measured at {percent(likely[column])}",
             )
     return found
 
 # %% ../../nbs/api/widgets/reasons.ipynb #2559e0fc
 def heat(session: Session, key: int, names: list[str]) -> list[str]:
     """A layer for each concept or phrase in one photo. A lesson that is being tried shows its own."""
-    ref, layers = session.photo(key).ref, []
-    for name in names:
-        trial = session.lessons[name].trial if name in session.lessons else None
-        found = (trial.model if trial else session.model).locate(ref, name)
-        # A map always has a hottest spot. It fades where the concept is probably not there at all.
-        sure = 1 if math.isnan(found.probability) else min(1, 2 * found.probability)
-        layers.append(spotlight(sure * found.grid / found.grid.max(), found.image.size))
-    return layers
+    trials = {name: lesson.trial.model for name, lesson in session.lessons.items() if lesson.trial}
+    return [session.maps.layer(trials.get(name, session.model).bottleneck_, session.photo(key), name) for name in names]

@@ -6,6 +6,7 @@
 __all__ = ['varied', 'write_report']
 
 # %% ../../nbs/api/widgets/report.ipynb #269a6ac8
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..common.devices import Array
 from ..common.files import PathLike, write_atomically
 from . import views
 from .panels import static
+from .pictures import thumbnail
 from .reasons import heat
 from .scene import DiskScene
 from .session import Session
@@ -36,7 +38,9 @@ def varied(classes: Array, wrong: Array, count: int = 6) -> list[int]:
 
 # %% ../../nbs/api/widgets/report.ipynb #2de113f5
 def _concept(session: Session, scene: DiskScene, name: str, count: int, likely: Tensor) -> dict[str, Any]:
-    scores, column = session.ranking(name), session.model.bottleneck_.place.get(name)
+    fitted, margins = session.model.bottleneck_, session.scoring.margins
+    columns, column = fitted.columns_under(name), fitted.place.get(name)
+    scores = margins[:, columns].amax(1) if columns else margins[:0, 0]
     rows = views.top_rows(scores, count)
     return {
         "images": views.tiles(session, rows, scores, None if column is None else likely[rows, column]),
@@ -66,16 +70,19 @@ def write_report(model: Any, data: Any, path: PathLike, images_per_concept: int 
     classes = session.predicted if session.targets is None else session.targets
     examples = [_example(session, scene, row) for row in varied(classes, classes != session.predicted)]
     shown = {item["row"] for concept in concepts.values() for item in concept["images"]}
+    small = cache(lambda row: thumbnail(session.photo(row).image, 144))
     page = views.render(
         "report",
         session=session,
         examples=examples,
+        small=small,
+        in_words=views.in_words,
         summary=views.model(session),
         findings=Worklist(model.audit(session.data, probes=0)).findings,
         data={
             "scene": scene.scene,
             "concepts": concepts,
-            "thumbnails": {row: session.thumbnail(row) for row in shown},
+            "thumbnails": {row: small(row) for row in shown},
             "marks": [each["marks"] for each in examples],
             "heat": {each["photo"].key: each["heat"] for each in examples},
         },

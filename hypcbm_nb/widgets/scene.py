@@ -31,7 +31,7 @@ class DiskScene:
         alone = {name for name, parent in above.items() if parent is None and name not in families}
         # Many concepts with no relatives would crowd the families out of the centre.
         grouped = len(alone) > 12 and len(families) > 1
-        self.names = ["", *["(no parent)"] * grouped, *tree.nodes]
+        self.names = ["", *["other concepts"] * grouped, *tree.nodes]
         self.place = {name: 1 + grouped + row for row, name in enumerate(tree.nodes)}
         parents = [0] * (1 + grouped) + [
             self.place[parent] if parent else int(grouped and name in alone) for name, parent in above.items()
@@ -60,12 +60,14 @@ class DiskScene:
         lit = np.flatnonzero(strength)
         moved, reasons = result.activations - result.activations_before, session.explanation.contributions
         branch = model.preview({selected: 0}, plan.propagate, plan.keep)[selected] if selected else []
+        asked = None if session.selection.skipped is None else session.question
         marks = {
             "active": [[self.place[model.concepts_[column]], round(float(strength[column]), 2)] for column in lit],
             "silenced": [self.place[model.concepts_[column]] for column in np.flatnonzero(moved < 0)],
             "raised": [self.place[model.concepts_[column]] for column in np.flatnonzero(moved > 0)],
             "origin": self.place[next(reversed(plan.changes))] if plan.changes else -1,
             "reasons": [self.place[name] for name in reasons.concept[reasons.contribution != 0][:7]],
+            "asked": self.place[asked] if asked else -1,
             "selected": self.place[selected] if selected else -1,
             "branch": [self.place[name] for name in branch],
             "image": None,

@@ -6,9 +6,10 @@
 __all__ = ['trained_rows', 'Scoring', 'Effect', 'effect', 'Timeline']
 
 # %% ../../nbs/api/widgets/scoring.ipynb #79bbdbb5
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -30,11 +31,16 @@ def trained_rows(bottleneck: Bottleneck, data: ImageSet) -> Array | None:
     return np.isin(to_numpy(prints), to_numpy(bottleneck.trained_on))
 
 # %% ../../nbs/api/widgets/scoring.ipynb #9ec99e03
+# Up to this many scores are kept. Beyond it, a concept is scored when it is looked at.
+_HELD_SCORES = 50_000_000
+
+
 class Scoring:
     """A bottleneck's scores and predictions for some images. Tensors stay on the model's device."""
 
     def __init__(self, data: ImageSet, bottleneck: Bottleneck) -> None:
         self.data, self.bottleneck = data, bottleneck
+        self._ranked: tuple[str, Tensor | None] = ("", None)
 
     def of(self, bottleneck: Bottleneck) -> "Scoring":
         """The same images under another bottleneck."""
@@ -84,6 +90,9 @@ class Scoring:
         kind = "training " if self.learned.all() else "" if self.trained is None else "held-out "
         return f"{self.counted.sum():,} {kind}images"
 
+    def _blocks(self) -> Sequence[Tensor]:
+        return torch.split(self.features, max(1, min(BLOCK, _HELD_SCORES // len(self.bottleneck.concepts))))
+
     @cached_property
     def margins(self) -> Tensor:
         """(N, M) unclipped scores."""
@@ -92,7 +101,7 @@ class Scoring:
     @cached_property
     def predicted(self) -> Array:
         """Each image's class, as a position in the classes."""
-        return to_numpy(self.bottleneck.predicted(self.features))
+        return to_numpy(torch.cat([self.bottleneck.predicted(rows) for rows in self._blocks()]))
 
     @property
     def right(self) -> Array:
@@ -106,19 +115,26 @@ class Scoring:
 
     def ranking(self, node: str) -> Tensor:
         """Every image's score for a node. One with no activation takes the best of its descendants."""
-        columns = self.bottleneck.columns_under(node)
-        return self.margins[:, columns].amax(1) if columns else self.margins[:0, 0]
+        scorer, columns = self.bottleneck.scorer, self.bottleneck.columns_under(node)
+        if not columns:
+            return self.features[:0, 0]
+        if len(self.data) * len(scorer.points) <= _HELD_SCORES or not scorer.independent:
+            return self.margins[:, columns].amax(1)
+        if self._ranked[0] != node:
+            parts = (self.alone(scorer.take(columns[start : start + 1024])) for start in range(0, len(columns), 1024))
+            self._ranked = node, torch.stack(list(parts)).amax(0)
+        return cast(Tensor, self._ranked[1])
 
     def alone(self, scorer: Scorer) -> Tensor:
-        """Every image's unclipped score under a scorer of one concept."""
-        return torch.cat([scorer.margins(rows)[:, 0] for rows in self.features.split(BLOCK)])
+        """Every image's best unclipped score under a scorer of one concept or a few."""
+        return torch.cat([scorer.margins(rows).amax(1) for rows in self.features.split(BLOCK)])
 
     @cached_property
     def curve(self) -> list[float]:
         """The accuracy of each head of the bottleneck's path, by rising budget."""
         heads = [head for _, head in sorted(self.bottleneck.path.items())]
         guesses = []
-        for rows in self.features.split(BLOCK):
+        for rows in self._blocks():
             scores, side = self.bottleneck.scores(rows), self.bottleneck.bypass(rows)
             logits = (head.logits(scores[:, : head.weight.shape[1]]) + side for head in heads)
             guesses.append(np.stack([to_numpy(each.argmax(1)) for each in logits]))

@@ -6,6 +6,7 @@
 __all__ = ['Photo', 'Shortlist', 'neighbour', 'Selection']
 
 # %% ../../nbs/api/widgets/selection.ipynb #86030b71
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +16,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..bottleneck.core import Bottleneck
-from ..data.images import ImageRef
+from ..data.images import ImageRef, digest
 from .pictures import thumbnail
 
 # %% ../../nbs/api/widgets/selection.ipynb #f8240982
@@ -41,6 +42,14 @@ class Photo:
     def shown(self) -> tuple[str, tuple[int, int]]:
         """A data URI for the page, and the size of the whole image."""
         return thumbnail(image := self.image, 512), image.size
+
+    @cached_property
+    def as_file(self) -> tuple[str, bytes]:
+        """A file name that depends on the content only, and that content."""
+        if not isinstance(content := self.ref.content(), bytes):
+            self.image.save(buffer := io.BytesIO(), "png")
+            content = buffer.getvalue()
+        return f"picture-{digest(content)[:16]}", content
 
 # %% ../../nbs/api/widgets/selection.ipynb #aeaf2c5d
 class Shortlist(NamedTuple):
@@ -80,6 +89,8 @@ class Selection:
     # `None` until the person asks for questions.
     skipped: list[str] | None = None
     drawer: str | None = None
+    # The position of the audit's finding that is being worked on.
+    finding: int | None = None
     uploads: list[Photo] = field(default_factory=list)
 
     @property

@@ -6,6 +6,7 @@
 __all__ = ['Finding', 'Worklist']
 
 # %% ../../nbs/api/widgets/worklist.ipynb #66089198
+from collections.abc import Container
 from typing import NamedTuple
 
 import pandas as pd
@@ -20,11 +21,21 @@ class Finding(NamedTuple):
     text: str
     rows: list[int]
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        """What another audit knows it by."""
+        return self.concept, str(self.label), self.problem
+
 
 class Worklist:
     """The flagged rows of `model.audit`, most doubtful first. `version` is the session's when it was made."""
 
-    def __init__(self, audit: pd.DataFrame, version: int = 0) -> None:
+    def __init__(self, audit: pd.DataFrame, version: int = 0, ticked: Container[tuple[str, ...]] = ()) -> None:
         flagged = audit.loc[audit.doubt >= 0.5, ["concept", "class", "problem", "finding", "images"]]
         self.findings = [Finding._make([*words, list(map(int, rows))]) for *words, rows in flagged.to_numpy()]
-        self.version, self.done = version, set[int]()
+        self.version, self._ticked = version, ticked
+
+    @property
+    def done(self) -> set[int]:
+        """The positions of the findings whose key is among those `ticked`."""
+        return {position for position, finding in enumerate(self.findings) if finding.key in self._ticked}

@@ -1,4 +1,4 @@
-"""The explorer in real JupyterLab: at 3,000 concepts and 10,000 images, and then on photos with the default model.
+"""The explorer in real JupyterLab: at 3,000 concepts and 10,000 images, at 50,000 concepts, and on photos.
 
 python tests/benchmarks/explorer.py [LABELLED_PHOTOS BANK]
 """
@@ -17,8 +17,14 @@ from large_model import *
 model, _, _ = large_model(3000, 100, 10_000)
 data = hc.load_images(*large_data(100, 10_000))
 model.predict(data)
-print("fitted", "now")
 """
+LARGE_BANK = """
+import resource
+from large_tree import grown
+shown.close()
+model, data = grown(model, 50_000), data[:2000]
+"""
+PEAK = "print(f'{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f}')"
 # One pointer move per frame, for two seconds.
 DRAG = """async ([x, y]) => {
   const canvas = document.querySelector('.hc-disk canvas'), start = performance.now();
@@ -51,9 +57,10 @@ UNTIL = """([type, selector, property]) => { window.repainted = new Promise(done
 }, {once: true, capture: true})) }"""
 HEAT = ["pointerover", ".hc-photo .hc-heat", ["shows"]]
 PHOTOS = """
+shown.close()
 source, bank = {!r}
-train, test = hc.load_images(source).split()
-hc.explore(hc.HypCBM(bank).fit(train), test)
+train, data = hc.load_images(source).split()
+model = hc.HypCBM(bank, budgets=()).fit(train)
 """
 
 
@@ -61,27 +68,75 @@ def summary(what, delays):
     print(f"{what}: median {statistics.median(delays):.0f} ms, slowest {max(delays):.0f} ms", flush=True)
 
 
-def on_photos(page):
-    ready, early, lessons = [], [], []
-    for _ in range(6):
-        lab.click(page, "Next image")
-        rows = page.locator(".hc-reason")
-        for delays, row in [(early, rows.first), *((ready, row) for row in rows.all()[1:4])]:
-            page.evaluate(UNTIL, HEAT)
-            row.hover()
-            delays.append(page.evaluate("repainted"))
-    summary("Pointing to heat map", ready)
-    summary("The same, at once after changing the photo", early)
-    rows.first.get_by_role("button").click()
-    lab.settle(page)
-    for tile in range(6):
-        page.locator(".hc-tile").nth(tile).get_by_label("No" if tile % 2 else "Yes").click()
-        lab.settle(page)
+def first_paint(page, title):
+    page.locator(".hc").first.wait_for(state="detached")
+    start = time.perf_counter()
+    lab.show(page, "(shown := hc.explore(model, data))")
+    lab.drawn(page)
+    print(f"{title}. First paint: {time.perf_counter() - start:.2f} s", flush=True)
+
+
+def on_the_disk(page, clicks):
+    delays, clicked, box = [], set(), page.locator(".hc-disk canvas").bounding_box()
+    for _ in range(clicks):
+        lab.wait_until_still(page)
+        label = next(each for each in lab.drawn(page)["labels"] if each["name"] not in clicked)
+        clicked.add(label["name"])
+        x, y, width, height = label["box"]
+        page.evaluate(WATCH, label["name"])
+        page.mouse.click(box["x"] + x + width / 2, box["y"] + y + height / 2)
+        delays.append(page.evaluate("repainted"))
+    summary("Click to repaint", delays)
+    centre = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
+    for view in ("tree", "embedding"):
+        page.get_by_label("View", exact=True).select_option(view)
+        page.get_by_role("button", name="Centre").click()
+        page.mouse.move(*centre)
+        page.mouse.down()
+        print(f"Dragging the {view}: {page.evaluate(DRAG, centre):.0f} frames a second", flush=True)
+        page.mouse.up()
+
+
+def heat_maps(page):
+    rows, ready, stepped, jumped = page.locator(".hc-reason, .hc-seen"), [], [], []
+
+    def point(row, delays):
+        page.evaluate(UNTIL, HEAT)
+        lab.point(row)
+        delays.append(page.evaluate("repainted"))
+
+    point(rows.first, [])  # The first map loads the encoder.
+    for turn in range(8):
         page.wait_for_timeout(1000)
+        if turn < 5:
+            lab.click(page, "Next image")
+        else:
+            page.get_by_label("Image number").click()
+            page.get_by_label("Image number").fill(str(7 * turn))
+            page.keyboard.press("Enter")
+            lab.settle(page)
+        point(rows.first, stepped if turn < 5 else jumped)
+        for row in rows.all()[1:4]:
+            point(row, ready)
+    summary("Pointing to heat map", ready)
+    summary("The same, at once after stepping to the next photo", stepped)
+    summary("The same, at once after jumping to any photo", jumped)
+
+
+def lessons(page, name):
+    """Each round marks two more images, as soon as the gallery has its heat maps."""
+    page.get_by_label("Try a new phrase").fill(name)
+    page.get_by_role("heading", name=name, exact=True).wait_for()
+    unmarked, delays = page.locator(".hc-tile:not(:has([aria-pressed=true]))"), []
+    for _ in range(4):
+        page.locator(".hc-thumb .hc-heat[style*=url]").nth(11).wait_for()
+        for tile, answer in ((unmarked.first, "Yes"), (unmarked.last, "No")):
+            tile.get_by_label(answer, exact=True).click()
+            lab.settle(page)
         page.evaluate(UNTIL, ["click", ".hc-trial", ["className"]])
         lab.click(page, "Learn from the marks")
-        lessons.append(page.evaluate("repainted"))
-    summary("A lesson to its new gallery", lessons)
+        delays.append(page.evaluate("repainted"))
+    summary(f"A lesson on {name!r} to its new gallery", delays)
 
 
 sys.path.insert(0, str(HERE.parent / "browser"))
@@ -89,33 +144,18 @@ lab = importlib.import_module("lab")
 with (
     tempfile.TemporaryDirectory() as folder,
     lab.browser_page(1280, 1500) as page,
-    lab.notebook_in_lab(page, Path(folder), [SETUP, "hc.explore(model, data)"], run=False),
+    lab.notebook_in_lab(page, Path(folder), [""], run=False),
 ):
-    lab.command(page, "notebook:run-cell-and-select-next")
-    page.get_by_text("fitted now").wait_for(timeout=600_000)
-    start = time.perf_counter()
-    lab.command(page, "notebook:run-cell")
-    lab.drawn(page)
-    print(f"First paint: {time.perf_counter() - start:.2f} s")
-    delays, clicked = [], set()
-    for _ in range(12):
-        page.wait_for_timeout(700)
-        frame = lab.drawn(page)
-        label = next(each for each in frame["labels"] if each["name"] not in clicked)
-        clicked.add(label["name"])
-        box, (x, y, width, height) = page.locator(".hc-disk canvas").bounding_box(), label["box"]
-        page.evaluate(WATCH, label["name"])
-        page.mouse.click(box["x"] + x + width / 2, box["y"] + y + height / 2)
-        delays.append(page.evaluate("repainted"))
-    summary("Click to repaint", delays)
-    page.get_by_role("button", name="Centre").click()
-    centre = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
-    page.mouse.move(*centre)
-    page.mouse.down()
-    print(f"Dragging: {page.evaluate(DRAG, centre):.0f} frames a second")
-    page.mouse.up()
-    photos = [str(Path(path).resolve()) for path in sys.argv[1:]]
-    if photos:
-        lab.show(page, PHOTOS.format(photos))
-        page.locator(".hc-reason[data-heat]").first.wait_for(timeout=3_600_000)
-        on_photos(page)
+    lab.run(page, SETUP)
+    first_paint(page, "3,000 concepts, 10,000 images")
+    on_the_disk(page, 12)
+    lab.run(page, LARGE_BANK)
+    first_paint(page, "50,000 concepts, 2,000 images")
+    on_the_disk(page, 4)
+    print(f"The kernel's peak memory: {lab.run(page, PEAK)} GB; a matrix of all pairs would take 10")
+    if photos := [str(Path(path).resolve()) for path in sys.argv[1:]]:
+        lab.run(page, PHOTOS.format(photos))
+        first_paint(page, "The photos")
+        heat_maps(page)
+        lessons(page, lab.run(page, "print(shown.session.explanation.contributions.concept[0])"))
+        lessons(page, "lesion type B")

@@ -1,25 +1,45 @@
 import lab
 import pytest
 import toys
-from playwright.sync_api import expect
+from playwright.sync_api import expect, sync_playwright
 
 import hypcbm_nb as hc
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 # Playwright runs an event loop in this thread, which must not last into other tests.
 @pytest.fixture(scope="module")
-def browser():
-    if not lab.CHROMIUM:
-        pytest.skip("no Chromium on PATH")
-    with lab.chromium() as opened:
+def playwright():
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+def launched(playwright, name, downloads):
+    if not getattr(lab, name.upper()):
+        pytest.skip(f"no {name.title()} on PATH")
+    with getattr(lab, name)(playwright, downloads_path=downloads) as opened:
         yield opened
 
 
+@pytest.fixture(scope="module")
+def chromium(playwright, downloads):
+    yield from launched(playwright, "chromium", downloads)
+
+
+@pytest.fixture(scope="module")
+def firefox(playwright, downloads):
+    yield from launched(playwright, "firefox", downloads)
+
+
 @pytest.fixture
-def page(browser):
-    with lab.new_page(browser, 1366, 768) as opened:
+def page(chromium):
+    with lab.new_page(chromium, 1366, 768) as opened:
         yield opened
 
 

@@ -1,4 +1,4 @@
-"""Real JupyterLab and real Chromium, for the browser tests, the benchmark and the screenshots."""
+"""Real JupyterLab and real browsers, for the browser tests, the benchmark and the screenshots."""
 
 import contextlib
 import io
@@ -13,14 +13,16 @@ import sys
 import time
 import urllib.request
 
-import nbformat
 import numpy as np
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+FIREFOX = shutil.which("firefox") or shutil.which("firefox-esr")
 MARKUP = ["<img src=x onerror=alert(1)>", "</script><script>alert(2)</script>"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# No name resolves. Blocking by `page.route` would send every request through Python, and turn the cache off.
+QUIET += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 def free_port():
@@ -41,11 +43,14 @@ def wait_for_server(address, process):
     raise TimeoutError(address)
 
 
-@contextlib.contextmanager
-def chromium():
-    with sync_playwright() as playwright:
-        yield (browser := playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET))
-        browser.close()
+def chromium(playwright, **options):
+    return playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET, **options)
+
+
+def firefox(playwright, **options):
+    """The system's own Firefox, through WebDriver BiDi. Playwright 1.66 sends a command that Firefox 157 lacks."""
+    options |= {"firefox_user_prefs": {"network.dns.disabled": True}}
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX, **options)
 
 
 @contextlib.contextmanager
@@ -58,7 +63,7 @@ def new_page(browser, width, height, **options):
     def outside(url):
         return url.startswith("http") and not url.startswith("http://127.0.0.1:")
 
-    page.route(outside, lambda route: (faults.append(route.request.url), route.abort()))
+    page.on("request", lambda request: outside(request.url) and faults.append(request.url))
     page.on("console", lambda message: message.type == "error" and faults.append(f"{message.text} {message.location}"))
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("dialog", lambda dialog: (dialog.type == "alert" and faults.append("alert"), dialog.accept()))
@@ -68,7 +73,7 @@ def new_page(browser, width, height, **options):
 
 @contextlib.contextmanager
 def browser_page(width=1280, height=1100):
-    with chromium() as browser, new_page(browser, width, height) as page:
+    with sync_playwright() as playwright, chromium(playwright) as browser, new_page(browser, width, height) as page:
         yield page
 
 
@@ -77,13 +82,15 @@ def command(page, name, **arguments):
 
 
 @contextlib.contextmanager
-def notebook_in_lab(page, folder, cells, run=True):
-    """Open a notebook of these cells in a JupyterLab of its own."""
+def lab_server(folder, cells):
+    """A JupyterLab of its own. Gives the address of a notebook of these cells, whose kernel is starting already."""
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python", "language": "python"}}
-    nbformat.write(
-        nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=kernel),
-        folder / "explore.ipynb",
-    )
+    blank = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    cells = [blank | {"source": source, "id": f"cell-{n}"} for n, source in enumerate(cells)]
+    notebook = {"cells": cells, "metadata": kernel, "nbformat": 4, "nbformat_minor": 5}
+    (folder / "explore.ipynb").write_text(json.dumps(notebook))
+    # The kernel imports torch while the page loads.
+    (folder / "startup.py").write_text("import hypcbm_nb.widgets.explorer as _")
     settings = {
         "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
         "notebook-extension/tracker": {"windowingMode": "none"},
@@ -95,6 +102,7 @@ def notebook_in_lab(page, folder, cells, run=True):
     port, token = free_port(), secrets.token_hex(8)
     environment = {
         "JUPYTER_TOKEN": token,
+        "PYTHONSTARTUP": str(folder / "startup.py"),
         "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
         "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
     }
@@ -112,18 +120,28 @@ def notebook_in_lab(page, folder, cells, run=True):
         )
     try:
         wait_for_server(f"http://127.0.0.1:{port}/api", server)
-        page.goto(f"http://127.0.0.1:{port}/lab/tree/explore.ipynb?token={token}")
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-        )
-        page.evaluate("jupyterapp.shell.collapseLeft()")
+        session = {"path": "explore.ipynb", "name": "explore.ipynb", "type": "notebook", "kernel": {"name": "python3"}}
+        urllib.request.urlopen(f"http://127.0.0.1:{port}/api/sessions?token={token}", json.dumps(session).encode())
+        yield f"http://127.0.0.1:{port}/lab/tree/explore.ipynb?token={token}"
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def open_notebook(page, address):
+    page.goto(address)
+    page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'")
+    page.evaluate("jupyterapp.shell.collapseLeft()")
+
+
+@contextlib.contextmanager
+def notebook_in_lab(page, folder, cells, run=True):
+    """Open a notebook of these cells in a JupyterLab of its own."""
+    with lab_server(folder, cells) as address, contextlib.closing(page):
+        open_notebook(page, address)
         if run:
             command(page, "notebook:run-all-cells")
         yield
-    finally:
-        page.close()
-        server.terminate()
-        server.wait()
 
 
 def drawn(page):
@@ -171,9 +189,13 @@ def settle(page):
     page.wait_for_function("!document.querySelector('.hc[aria-busy=true]')")
 
 
+def button(page, name):
+    return page.locator(".hc").get_by_role("button", name=name, exact=True).first
+
+
 def click(page, name):
     """Press a button of the explorer, and wait for what it does."""
-    page.locator(".hc").get_by_role("button", name=name, exact=True).first.click()
+    button(page, name).click()
     settle(page)
 
 
@@ -198,10 +220,10 @@ def wait_for_disk(page, condition):
 
 def wait_until_still(page):
     """Wait until the disk has stopped gliding."""
-    page.wait_for_function(
-        """() => { const canvas = document.querySelector('.hc-disk canvas');
-        const still = canvas.drawn === canvas.before; canvas.before = canvas.drawn; return still; }""",
-        polling=500,
+    page.evaluate(
+        """async () => { const canvas = document.querySelector('.hc-disk canvas');
+        for (let [last, still] = [null, 0]; still < 4; await new Promise(requestAnimationFrame)) {
+          [last, still] = [canvas.drawn, canvas.drawn === last ? still + 1 : 0]; } }"""
     )
 
 
@@ -225,8 +247,32 @@ def check_that_markup_stays_text(page):
     assert page.locator("img[src=x]").count() == 0 and page.faults == []
 
 
+def point(locator):
+    """Hover without the scrolling that Playwright does first in Firefox."""
+    box = locator.bounding_box()
+    locator.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+
+
 def lit_corner(picture):
     """The (column, row) of the quarter that is brightest on the screen, once the picture has a heat map."""
     expect(picture.locator(".hc-heat")).not_to_have_css("background-image", "none")
-    pixels = np.asarray(Image.open(io.BytesIO(picture.screenshot())).convert("L").resize((2, 2), Image.Resampling.BOX))
-    return divmod(int(pixels.T.argmax()), 2)
+    picture.evaluate("node => node.scrollIntoView({block: 'nearest'})")
+    for _ in range(20):  # The map is decoded a moment after it is set.
+        shot = Image.open(io.BytesIO(picture.page.screenshot(clip=picture.bounding_box()))).convert("L")
+        pixels = np.asarray(shot.resize((2, 2), Image.Resampling.BOX), int)
+        if np.ptp(pixels) > 20:
+            return divmod(int(pixels.T.argmax()), 2)
+    raise AssertionError("No corner is lit.")
+
+
+def downloaded(page, folder):
+    """Press Download, and return the file. Playwright gets no event for it from Firefox, so the folder is watched."""
+    before = set(folder.iterdir())
+    click(page, "Download")
+    for _ in range(600):
+        if (new := set(folder.iterdir()) - before) and not {file.suffix for file in new} & {".part", ".crdownload"}:
+            (file,) = new
+            if file.stat().st_size:
+                return file
+        page.wait_for_timeout(50)
+    raise TimeoutError("Nothing was downloaded.")

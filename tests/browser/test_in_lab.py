@@ -1,6 +1,9 @@
 """The explorer in one real JupyterLab, with one kernel for all the tests."""
 
+import contextlib
+import functools
 import itertools
+import pickle
 import re
 from pathlib import Path
 
@@ -9,21 +12,20 @@ import located
 import numpy as np
 import pytest
 import toys
-from playwright.sync_api import expect
+from playwright.sync_api import Locator, expect
 
 import hypcbm_nb as hc
 
 # No name here is `model`, `data` or `image`, which "As code" used to assume.
 SETUP = f"""
 import sys; sys.path.append({str(Path(toys.__file__).parent)!r})
-import copy, located, toys, hypcbm_nb as hc
+import copy, pathlib, pickle, located, toys, hypcbm_nb as hc
 from ipywidgets import HBox, Tab
-fitted = toys.models()["HypCBM"].fit(toys.images(30))
+fitted, cosines, cornered = pickle.loads(pathlib.Path("models.pickle").read_bytes())
 fitted.tree_.use("given")
-cosines = hc.baselines.PCBM(toys.bank(), toys.backbone(aligned=True), budgets=()).fit(toys.images(30))
 clear, noisy = toys.images(8, seed=2), toys.images(10, seed=3, noise=400)
-shown = hc.widgets.ConePlayground()
 """
+in_both_browsers = pytest.mark.parametrize("notebook", ["chromium", "firefox"], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -32,10 +34,37 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def notebook(browser, folder):
-    with lab.new_page(browser, 1366, 768) as page, lab.notebook_in_lab(page, folder, [""], run=False):
-        lab.run(page, SETUP)
+def open_lab(folder, fitted, train):
+    """Opens the notebook in a page. The server starts with the first, and its one kernel serves them all."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def address():
+            started = stack.enter_context(lab.lab_server(folder, [""]))
+            cosines = hc.baselines.PCBM(toys.bank(), toys.backbone(aligned=True), budgets=()).fit(train)
+            (folder / "models.pickle").write_bytes(pickle.dumps([fitted("HypCBM"), cosines, located.model()]))
+            return started
+
+        yield lambda page: (lab.open_notebook(page, address()), lab.run(page, SETUP))
+
+
+@pytest.fixture(scope="module")
+def in_chromium(chromium, open_lab):
+    with lab.new_page(chromium, 1366, 768) as page:
+        open_lab(page)
         yield page
+
+
+@pytest.fixture(scope="module")
+def in_firefox(firefox, open_lab):
+    with lab.new_page(firefox, 1366, 768) as page:
+        open_lab(page)
+        yield page
+
+
+@pytest.fixture
+def notebook(request):
+    return request.getfixturevalue(f"in_{getattr(request, 'param', 'chromium')}")
 
 
 @pytest.fixture
@@ -43,10 +72,8 @@ def explore(notebook):
     """Shows a new explorer on a new copy of the model, `mine`. No test may leave an error in the console."""
 
     def opened(images, shown="hc.explore(mine, {})"):
-        lab.run(notebook, "shown.close(); mine = copy.deepcopy(fitted)")
-        expect(notebook.locator(".hc")).to_have_count(0)
         notebook.faults.clear()
-        lab.show(notebook, f"(shown := {shown.format(images)})")
+        lab.show(notebook, f"mine = copy.deepcopy(fitted)\n(shown := {shown.format(images)})")
         expect(notebook.locator(".hc h3").first).to_be_visible()
         if "explore" in shown:
             lab.drawn(notebook)
@@ -54,6 +81,8 @@ def explore(notebook):
         return notebook
 
     yield opened
+    lab.run(notebook, "shown.close(); [path.unlink() for path in pathlib.Path().glob('*.safetensors')]")
+    expect(notebook.locator(".hc")).to_have_count(0)
     assert notebook.faults == []
 
 
@@ -74,13 +103,15 @@ def tab_to(page, locator):
 
 
 def press(page, name):
-    tab_to(page, page.locator(".hc").get_by_role("button", name=name, exact=True))
+    tab_to(page, lab.button(page, name))
     page.keyboard.press("Enter")
     lab.settle(page)
 
 
+@in_both_browsers
 def test_the_first_screen_and_the_disk(explore):
     page = explore("clear[1:]")
+    expect(page.locator(".hc-steps")).to_be_in_viewport(ratio=1)
     for part in (".hc-photo", ".hc-panel-image .hc-bars >> nth=1", ".hc-disk canvas"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
     labels = lab.drawn(page)["labels"]
@@ -104,21 +135,25 @@ def test_the_first_screen_and_the_disk(explore):
     expect(page.locator(".hc-prediction")).to_have_text("cat")
 
 
+@in_both_browsers
 def test_heat_maps_follow_the_pointer_and_the_focus(explore):
-    page = explore("clear[1:]", "hc.explore(located.located(mine), {})")
-    photo, rows = page.locator(".hc-photo"), page.locator(".hc-reason button")
-    for name, point in (("whiskers", "hover"), ("fur", "focus")):
-        getattr(rows.filter(has_text=name), point)()
-        likely = lab.run(page, f"print(format(mine.concept_proba(clear)[1, mine.concepts_.index({name!r})], '.0%'))")
-        expect(page.locator(".hc-caption")).to_have_text(f"{name}: {likely} likely, learned from class labels")
-        assert lab.lit_corner(photo) == located.corner(name)
+    page = explore("(four := located.images(24, seed=1))", "hc.explore(cornered, {})")
+    photo, rows = page.locator(".hc-photo"), page.locator(".hc-reason button, .hc-seen button")
+    for name, point in (("car", lab.point), ("lamp", lab.point), ("person", Locator.focus)):
+        point(rows.filter(has_text=name))
+        likely = float(lab.run(page, f"print(cornered.locate(four[0], {name!r}).probability)"))
+        expect(page.locator(".hc-caption")).to_have_text(f"{name}: {min(likely, 0.99):.0%} likely, found by its phrase")
+        assert lab.lit_corner(photo) == located.CORNERS[name]
     page.keyboard.press("Enter")
-    assert lab.lit_corner(page.locator(".hc-thumb").last) == located.corner("fur")
+    assert lab.lit_corner(page.locator(".hc-thumb").nth(3)) == located.CORNERS["person"]
     lab.click(page, "Borderline")
-    nearest = lab.run(page, "print(clear[1:].names[shown.session.ranking('fur').abs().argmin()])")
+    nearest = lab.run(page, "print(four.names[abs(cornered.concept_proba(four)[:, 2] - 0.5).argmin()])")
     expect(page.locator(".hc-tile > button").first).to_have_attribute("title", nearest)
+    lab.click(page, "Close this concept")
+    expect(photo.locator(".hc-heat")).to_have_css("background-image", "none")
 
 
+@in_both_browsers
 def test_uploads_and_the_pasted_code(explore, folder):
     page = explore("clear[8:]")
     lab.click(page, "Next image")
@@ -166,7 +201,8 @@ def test_panels_follow_edits_from_a_cell(explore):
 
     page.locator(".hc-edit", has_text="animal").get_by_role("button", name="breaks").click()
     expect(page.locator(".hc-position")).to_have_text(re.compile(r"1 of \d+ broken by edit 2"))
-    expect(page.locator(".hc-panel-image")).to_contain_text(re.compile("✗ true: (cat|dog)"))
+    expect(page.locator(".hc-panel-image")).to_contain_text("✗ wrong")
+    expect(page.locator(".hc-true")).to_contain_text(re.compile("cat|dog"))
     lab.click(page, "Compare")
     page.locator(".hc-panel-drawer table").get_by_role("button").first.click()
     expect(page.locator(".hc-position")).to_contain_text("that only the other gets right")
@@ -185,10 +221,17 @@ def test_the_audit_leads_to_its_images(explore):
     finding = page.locator(".hc-finding").nth(int(place))
     finding.get_by_role("checkbox").click()
     expect(page.locator(".hc-panel-drawer")).to_contain_text(re.compile(r"1 of \d+ findings done"))
+    finding.get_by_role("checkbox").click()
     finding.get_by_role("button", name="Show").click()
     expect(page.get_by_role("heading", name=concept, exact=True)).to_be_in_viewport()
     expect(page.get_by_label("Image number")).to_have_value(row)
-    expect(page.locator(".hc-photo")).to_be_in_viewport()
+    for part in (".hc-photo", ".hc-current"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=0.95)
+    lab.click(page, "Ban it")
+    assert lab.run(page, f"print(mine.coef_[:, mine.concepts_.index({concept!r})].any())") == "False"
+    lab.click(page, "Done, next")
+    expect(page.locator(".hc-current")).to_contain_text(f"Finding {int(place) + 2} of")
+    expect(finding.get_by_role("checkbox")).to_be_checked()
 
 
 def test_a_choice_stays_made_and_a_suggestion_stays_true(explore):
@@ -211,6 +254,7 @@ def test_a_choice_stays_made_and_a_suggestion_stays_true(explore):
     expect(page.get_by_role("button", name="Apply")).to_have_count(0)
 
 
+@in_both_browsers
 def test_keys_stay_in_the_panels(explore):
     page = explore("clear[1:]")
     page.get_by_label("The class to compare with").focus()
@@ -234,6 +278,7 @@ def test_keys_stay_in_the_panels(explore):
     expect(page.locator(".hc-point")).to_have_count(3)
 
 
+@in_both_browsers
 def test_a_whole_job_by_keyboard(explore, folder):
     page = explore("clear")
     page.get_by_label("Image number").focus()
@@ -262,8 +307,9 @@ def test_a_whole_job_by_keyboard(explore, folder):
     assert set(fresh.labels[top]) == {"truck"}
 
 
-def test_regions_new_classes_and_downloads(explore, folder):
-    page = explore("clear", "hc.explore(mine := cosines, {})")
+@in_both_browsers
+def test_regions_new_classes_and_downloads(explore, folder, downloads):
+    page = explore("clear", "hc.explore(mine := copy.deepcopy(cosines), {})")
     lab.find(page, "fur")
     box = page.locator(".hc-photo").bounding_box()
     page.mouse.move(box["x"] + box["width"] / 4, box["y"] + 1)
@@ -285,9 +331,7 @@ def test_regions_new_classes_and_downloads(explore, folder):
     lab.click(page, "Make it a class")
     lab.click(page, "Keep")
     expect(page.locator(".hc-edit")).to_contain_text(name)
-    with page.expect_download() as download:
-        lab.click(page, "Download")
-    saved = hc.load(download.value.path(), backbone=toys.backbone(aligned=True))
+    saved = hc.load(lab.downloaded(page, downloads), backbone=toys.backbone(aligned=True))
     assert len(saved.edits_) == 1 and saved.predict(files[6:]).tolist() == [name] * 2
 
 

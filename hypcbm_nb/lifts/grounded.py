@@ -20,17 +20,20 @@ from ..common.devices import Device
 from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
 from ..common.names import readable
 from ..concepts.bank import Concept, concept_key
+from ..concepts.vocabulary import everyday_things, is_usual_part
 from ..geometry.cones import angle_from_projection, half_aperture
 from .base import Training, Wrapper, learned
-from .detectors import Detectors, Views, chance_spread, from_phrases, matching, widened
+from .detectors import Detectors, Views, chance_spread, matching, tops
 from .nesting import LEAF_NORM, boundary_cosine, generality_norms, nested
 from .order import concept_order
 from .phrases import EVERYDAY, Vocabulary, contrasted
+from .presence import from_phrases, from_pictures
 from .qualities import steadied, with_descriptions
+from .relatives import reconciled
 from .turning import turned
 
 # %% ../../nbs/api/lifts/grounded.ipynb #a07018ca
-_MOST_SEEN, _SAMPLE, _EVERYWHERE, _KIN, _KIN_SOFTNESS = 0.75, 5000, (0.75, 1.5), 0.5, 0.03
+_MOST_SEEN, _SAMPLE, _EVERYWHERE, _KIN, _KIN_SOFTNESS = 0.75, 5000, (0.75, 1.5), 0.45, 0.03
 
 
 def _answered_rows(answers: Tensor) -> Tensor:
@@ -169,7 +172,9 @@ class GroundedLift(Wrapper):
             return ((low - _EVERYWHERE[0]) / (_EVERYWHERE[1] - _EVERYWHERE[0])).clamp(0, 1)
 
         directions = contrasted(pair, vocabulary, concepts, everywhere).cpu()
-        detectors = with_descriptions(from_phrases(directions, spread, views), phrases, pair, vocabulary, views, spread)
+        things = vocabulary.directions(pair.encode_text(everyday_things())).cpu()
+        detectors = from_pictures(directions, spread, views, things, torch.tensor(list(map(is_usual_part, phrases))))
+        detectors = with_descriptions(detectors, phrases, pair, vocabulary, views, spread)
         return steadied(detectors, phrases, views), directions, everyday, spread
 
     def presence(self, views: Views, phrases: Sequence[str]) -> Tensor:
@@ -188,7 +193,10 @@ class GroundedLift(Wrapper):
             rows = _answered_rows(answers)
             rows[:: math.ceil(len(features) / (_SAMPLE // 5))] = True
             detectors = turned(detectors, self.views(features[rows], "cpu"), answers[rows])
-        detectors, norms = widened(detectors, views, below & ~answered), generality_norms(below)
+        # Annotations outrank any phrase, and a heading such as "tail shape" is not something to see.
+        heading, stated = torch.tensor([(c.kind == "choice", bool(c.parents)) for c in training.bank]).T
+        clarity = (tops(matching(directions)(views)) / spread).masked_fill(heading, 0).masked_fill(answered, math.inf)
+        detectors, norms = reconciled(detectors, views, below, clarity, stated), generality_norms(below)
         geometry = self.settings["text_block"], self.settings["eta_text"][1], self.settings["curvature"], self.k
         blocks = nested(self._seen(detectors, norms), norms, below, *geometry, training.seed)
         fitted = copy.copy(self)

@@ -15,7 +15,7 @@ from torch.nn.functional import normalize
 
 from ..backbones.base import Backbone
 from ..concepts.vocabulary import alternatives, is_colour, is_usual_part
-from .detectors import Detectors, Views, covariance, leaning, matching
+from .detectors import Detectors, Views, leaning, matching, pulled
 from .phrases import Vocabulary
 
 # %% ../../nbs/api/lifts/qualities.ipynb #39684954
@@ -77,16 +77,13 @@ _TURN, _FEW_PICTURES, _RIDGE, _MORE_PARTS = 0.75, 20, 1.5, 1.2
 
 def steadied(detectors: Detectors, phrases: Sequence[str], views: Views) -> Detectors:
     """With the detectors of descriptions and usual parts turned toward their own pictures."""
-    odds, centred = detectors(views), views.whole - views.whole.mean(0)
+    odds = detectors(views)
     counts, growth = (odds > 0).sum(0), odds.new_tensor([_MORE_PARTS if is_usual_part(p) else 1 for p in phrases])
     known = torch.tensor([bool(alternatives(phrase)) for phrase in phrases]) | (growth > 1)
     if not len(rows := (known & (counts > 0) & (counts < len(odds))).nonzero()[:, 0]):
         return detectors
     odds, share = odds[:, rows], _TURN * len(odds) / (len(odds) + _FEW_PICTURES)
-    toward = torch.linalg.solve(covariance(views.whole, _RIDGE)[1], centred.T @ (2 * odds).sigmoid()).T
-    scale = share * odds.std(0) / (centred @ toward.T).std(0).clamp_min(1e-9)
-    pull = Detectors(toward, torch.zeros_like(toward), torch.zeros_like(scale)).scaled(scale)
-    turned = detectors[rows].scaled(torch.full_like(scale, 1 - share)) + pull
+    turned = pulled(detectors[rows], views, odds, (2 * odds).sigmoid(), torch.full_like(odds[0], share), _RIDGE)
     # Pictures are added only as far as the widest gap, where one subject ends and the next begins.
     ordered = turned(views).sort(0, descending=True).values
     places = torch.arange(1, len(odds))[:, None]

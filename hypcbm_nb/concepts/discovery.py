@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..common.errors import listing, warn
 from .bank import MEASURED_LINKS, Concept, ConceptBank, concept_key
-from .search import Photos, candidates, confirmations, seen_names, trust
+from .search import Photos, candidates, confirmations, names_and_kin, trust
 from .selection import choose, class_rates, measured_links
 from .senses import choose_senses, wordnet_pairs
 from .vocabulary import Phrase, everyday_kinds, names_a_hue
@@ -29,12 +29,10 @@ _LEAST_GAP = 0.1
 
 def _useful(photos: Photos, phrases: list[Phrase], shown: Tensor) -> Tensor:
     """(M,): not a name, and more often in some class's photos than in another's."""
-    names, rates = seen_names(photos), class_rates(shown, photos.targets)
-    subjects, named = {phrase.group for phrase in names if phrase.role == "thing"}, {phrase.text for phrase in names}
-    namelike = [p.text in named or (p.role == "thing" and p.group in subjects) for p in phrases]
+    namelike, rates = names_and_kin(photos, phrases), class_rates(shown, photos.targets)
     enough = shown.sum(0) >= min(3, int(photos.targets.bincount().min() + 2) // 3)
     gaps = rates - rates.amin(0) - 1 / (2 * photos.targets.bincount()[:, None])
-    return enough & (gaps.amax(0) >= _LEAST_GAP) & ~torch.tensor(namelike)
+    return enough & (gaps.amax(0) >= _LEAST_GAP) & torch.tensor([p not in namelike for p in phrases])
 
 
 def class_words(classes: Sequence[Any]) -> set[str]:
@@ -72,7 +70,7 @@ def _arranged(phrases: list[Phrase], shown: Tensor) -> list[Concept]:
             return [parent for child, parent in kinds if child == phrase.text]
         return [phrase.group] if phrase.group else []
 
-    kind = {"extra": "part"}
+    kind = {"extra": "part", "trait": "part"}
     return [Concept(p.text, (), tuple(parents(p)), kind.get(p.role, p.role)) for p in phrases] + headings
 
 
@@ -116,7 +114,7 @@ def discovered(
     }
     phrases, present = list(found), photos.presence([*given, *(phrase.text for phrase in found)])
     shown = present[:, len(given) :] > 0.5
-    trusted = trust(phrases, confirmations(photos, found), shown) * _useful(photos, phrases, shown)
+    trusted = trust(phrases, confirmations(photos, found), shown, photos.targets) * _useful(photos, phrases, shown)
     trusted *= torch.tensor([not ((greyscale and names_a_hue(p.text)) or (own and p.text in own)) for p in phrases])
     usable = trusted.nonzero()[:, 0]
     columns = torch.cat([torch.arange(len(given)), usable + len(given)])

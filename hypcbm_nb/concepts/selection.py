@@ -26,20 +26,23 @@ def measured_links(present: Tensor, targets: Tensor) -> Tensor:
 
 # %% ../../nbs/api/concepts/selection.ipynb #34fe608d
 # Two concepts whose probabilities correlate above this repeat each other.
-REPEAT = 0.9
+REPEAT = 0.95
 # The search ends when the best concept adds less than this share of one perfect reason for one class.
-_LEAST_GAIN = 0.002
+_LEAST_GAIN = 0.0005
+
+
+def _standardised(present: Tensor) -> Tensor:
+    return normalize(present.double() - present.double().mean(0), dim=0, eps=1e-6)
 
 
 def correlations(present: Tensor) -> Tensor:
     """(M, M) correlations between concepts, with zeros for one that never varies."""
-    centred = normalize(present.double() - present.double().mean(0), dim=0, eps=1e-6)
-    return centred.T @ centred
+    return (standard := _standardised(present)).T @ standard
 
 
 def choose(present: Tensor, targets: Tensor, trust: Tensor, most: int, given: int = 0) -> list[int]:
     """Up to `most` columns, best first. The first `given` columns count as chosen, and are not returned."""
-    shown, alike = (present > 0.5).double(), correlations(present) > REPEAT
+    shown, standard = (present > 0.5).double(), _standardised(present)
     rates, trust = class_rates(shown, targets), trust.double().clone()
     own, weights = rates[targets], 1 / (targets.bincount()[targets, None] * (len(rates) - 1)).double()
     reasons = shown.new_zeros(len(shown), len(rates))
@@ -54,5 +57,5 @@ def choose(present: Tensor, targets: Tensor, trust: Tensor, most: int, given: in
                 break
         chosen.append(column)
         reasons += shown[:, column, None] * (own[:, column, None] - rates[:, column]).clamp_min(0)
-        trust[alike[column]] = trust[column] = 0
+        trust[standard[:, column] @ standard > REPEAT] = trust[column] = 0
     return chosen[given:]

@@ -28,7 +28,7 @@ def bars(scores: Tensor, wins: Tensor, usual: Tensor, spread: float) -> Tensor:
 
 # %% ../../nbs/api/lifts/presence.ipynb #30fae43c
 # The examples' share of the two weights, their ridges in mean variances, and the examples that halve their share.
-_WHOLE_TURN, _REGION_TURN, _WHOLE_RIDGE, _REGION_RIDGE, _FEW_EXAMPLES = 0.7, 0.5, 4.0, 1.5, 8
+_WHOLE_TURN, _REGION_TURN, _WHOLE_RIDGE, _REGION_RIDGE, _FEW_EXAMPLES = 0.7, 0.5, 4.0, 1.5, 12
 # An example scores above this share of the top, and the edge is this sharp.
 _SURE, _SHARPNESS = 0.65, 12
 

@@ -11,18 +11,20 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from ..backbones.base import Backbone
-from ..concepts.vocabulary import alternatives, is_colour, is_usual_part
+from ..concepts.vocabulary import alternatives, in_context, is_colour, is_usual_part, set_apart
+from ..concepts.wordnet import bare
 from .detectors import Detectors, Views, leaning, matching, pulled
 from .phrases import Vocabulary
 
 # %% ../../nbs/api/lifts/qualities.ipynb #39684954
 # The whole picture's share of the score, and in spreads the evidence needed in a picture and in the clearest one.
-_WHOLE_SHARE, _EVIDENCE, _CLEAR = 0.9, 1.4, 2.3
+_WHOLE_SHARE, _EVIDENCE, _CLEAR = 0.9, 1.5, 2.3
 # How far from the lower quartile to the top a look must lie, and the share of pictures from which a subject is a given.
 _STANDS_OUT, _EVERYWHERE = 0.35, 0.85
+# The share of its top that a colour needs, and the share of the clearest alternative's top that is clear.
+_OF_TOP, _OF_CLEAREST = 0.45, 0.55
 _LEAN, _STEEPNESS = 10.0, 2.5
 
 
@@ -35,16 +37,16 @@ def _described(
 ) -> tuple[Tensor, Tensor]:
     """Directions and thresholds for (M, D) `contrasts` about one (1, D) `subject`."""
     scores = matching(subject)(views)[:, 0]
-    seen = scores >= (scores.max() / 2).clamp_min(2 * spread)
+    seen = scores >= (0.45 * scores.max()).clamp_min(2 * spread)
     weight = (2 * (_EVERYWHERE - seen.float().mean())).clamp(0, 1)
     needed = torch.full_like(contrasts[:, 0], _EVIDENCE * spread)
     if not seen.any():
         return contrasts + subject, needed + 5 * spread
     low, top = (views.whole[seen] @ contrasts.T).quantile(needed.new_tensor([0.25, 0.99]), 0)
-    needed = torch.where(colours, needed, needed.maximum(low.lerp(top, _STANDS_OUT)))
+    needed = needed.maximum(torch.where(colours, _OF_TOP * top, low.lerp(top, _STANDS_OUT)))
     # A look that no picture shows clearly is in none of them.
-    needed = needed.maximum(2 * _CLEAR * spread - top)
-    level = _mostly_whole(subject, 0 * needed[:1])(views)[seen].quantile(0.3)
+    needed = needed.maximum(2 * (_OF_CLEAREST * top.max()).clamp_min(_CLEAR * spread) - top)
+    level = _mostly_whole(subject, 0 * needed[:1])(views)[seen].quantile(0.1)
     return contrasts + weight * subject, needed + weight * level
 
 
@@ -58,13 +60,13 @@ def with_descriptions(
     families.pop((), None)
     if not families:
         return detectors
-    texts = sorted({*phrases, *(text for family in families for text in family)})
+    texts = sorted({in_context(text) for family in families for text in family})
     vectors, rows, parts = dict(zip(texts, pair.encode_text(texts).cpu(), strict=True)), [], []
     for family, members in families.items():
-        mean = torch.stack([vectors[text] for text in family]).mean(0, keepdim=True)
-        contrasts = normalize(torch.stack([vectors[phrases[row]] for row in members]) - mean)
-        colours = torch.tensor([is_colour(phrases[row]) for row in members])
-        parts.append(_described(contrasts, colours, vocabulary.directions(mean.to(pair.device)).cpu(), views, spread))
+        mean = (options := torch.stack([vectors[in_context(text)] for text in family])).mean(0, keepdim=True)
+        places = [list(map(bare, family)).index(bare(phrases[row])) for row in members]
+        subject, colours = vocabulary.directions(mean.to(pair.device)).cpu(), torch.tensor(list(map(is_colour, family)))
+        parts.append([part[places] for part in _described(set_apart(options), colours, subject, views, spread)])
         rows += members
     found = leaning(_mostly_whole(*map(torch.cat, zip(*parts, strict=True))), views.whole, _LEAN)
     slope = _STEEPNESS / found(views).std(0, correction=0).clamp_min(spread / 2)

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 
 from ..backbones.base import Backbone
-from ..backbones.stored import Features
 from ..bottleneck.examples import labelled
 from ..common.devices import Array, Device
 from ..common.errors import DownloadError, listing, warn
@@ -43,17 +42,22 @@ def _aligned(backbone: Backbone) -> Backbone | None:
     return pair if pair.curvature is None else Backbone(pair.name, pair.image_encoder, pair.text_encoder, pair.device)
 
 
-def _photos(pair: Backbone, features: Features, codes: Array) -> Photos:
-    # An order that comes from the photos' content, so that renaming their folders changes nothing.
-    order = pair.whole(features)[:, 0].argsort(stable=True).cpu().numpy()
+def _photos(pair: Backbone, data: Any, codes: Array) -> Photos:
     most = max(_PER_CLASS, _PHOTOS // (codes.max() + 1))
-    members = (np.flatnonzero(codes[order] == code) for code in range(codes.max() + 1))
-    rows = order[np.sort(np.concatenate([places[:: -(-len(places) // most)] for places in members]))]
+    members = (np.flatnonzero(codes == code) for code in range(codes.max() + 1))
+    rows = np.sort(
+        np.concatenate(
+            [places[np.linspace(0, len(places) - 1, min(most, len(places)), dtype=int)] for places in members]
+        )
+    )
+    features = pair.features(data[rows])[:]
+    # An order that comes from the photos' content, so that renaming their folders changes nothing.
+    order = features[:, 0].argsort(stable=True)
     lift = GroundedLift(pair)
-    views = lift.views(features[torch.tensor(rows)], "cpu")
+    views = lift.views(features[order], "cpu")
     return Photos(
         torch.cat([views.whole[:, None], views.regions], 1),
-        torch.tensor(codes[rows]),
+        torch.tensor(codes[rows])[order.cpu()],
         lambda phrases: pair.encode_text([readable(phrase) for phrase in phrases]).cpu(),
         lambda phrases: lift.presence(views, phrases),
     )
@@ -78,7 +82,7 @@ def discover_concepts(
     backbone : str, path or Backbone
         A model whose images and phrases share a space.
     size : int
-        The most concepts to find. By default 8 a class, and between 60 and 600. Fewer come if fewer pass the tests.
+        The most concepts to find. By default 8 a class, and between 100 and 600. Fewer come if fewer pass the tests.
     candidates : anything that `load_concepts` reads
         More phrases to try, such as a language model's. They are kept only if the photos bear them out.
     extend : anything that `load_concepts` reads
@@ -86,7 +90,7 @@ def discover_concepts(
     """
     if size is not None and not (isinstance(size, numbers.Integral) and size > 0):
         raise ValueError(f"size, the most concepts to find, must be a whole number from 1, not {size!r}.")
-    data, labels = labelled(X, y, unread=True)
+    data, labels = labelled(X, y)
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(
@@ -100,10 +104,10 @@ def discover_concepts(
             f"{loaded.name!r} has no space that images and phrases share, so it cannot look for a phrase in a photo. "
             "Use backbone='siglip2', or generate_concepts(classes)."
         )
-    photos = _photos(pair, pair.stored(data), codes)
+    photos = _photos(pair, data, codes)
     if greyscale := isinstance(data, ImageSet) and is_greyscale(data):
         warn("The photos are greyscale, so no concept names a colour but black, white or grey.")
-    return discovered(photos, classes.tolist(), size or min(max(60, 8 * len(classes)), 600), proposed, own, greyscale)
+    return discovered(photos, classes.tolist(), size or min(max(100, 8 * len(classes)), 600), proposed, own, greyscale)
 
 # %% ../../nbs/api/models/discovery.ipynb #784a266b
 _SENSE_PHOTOS = 8

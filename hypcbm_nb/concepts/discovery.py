@@ -129,7 +129,7 @@ def discovered(
         )
     concepts, links = (
         _arranged([phrases[c] for c in chosen], shown[:, chosen]),
-        measured_links(shown[:, chosen], photos.targets),
+        measured_links(class_rates(shown[:, chosen], photos.targets).T),
     )
     written = {concept_key(concept.name): concept for concept in proposed or ()}
     for place in range(len(chosen)):

@@ -24,9 +24,11 @@ from hypcbm_nb.concepts.vocabulary import (
     coarse_phrases,
     everyday_kinds,
     fine_phrases,
+    has_subject,
     in_context,
     is_colour,
     is_main_colour,
+    plain_subjects,
     set_apart,
 )
 
@@ -65,7 +67,7 @@ class Photos:
 
     def of(self, subjects: set[str]) -> Tensor:
         """(N,): which photos are of these subjects."""
-        return torch.tensor([subject in subjects for subject in self.subjects])
+        return torch.tensor([subject in subjects or "anything" in subjects for subject in self.subjects])
 
     def largest_share(self, marks: Tensor) -> Tensor:
         """(M,): each column's share of the photos in the class that has it most."""
@@ -76,6 +78,7 @@ class Photos:
 _NAME_SHARE, _SUBJECT_SHARE = 0.3, 0.2
 # Composed phrases that are tried, at the least and for each class. This bounds the time of a first run.
 _FINE_PHRASES, _PER_CLASS = 1000, 30
+_LOOKS = ("pattern", "shape")
 
 
 def seen_names(photos: Photos) -> list[Phrase]:
@@ -83,7 +86,9 @@ def seen_names(photos: Photos) -> list[Phrase]:
     coarse = coarse_phrases()
     things = [phrase for phrase in coarse if phrase.role == "thing"]
     shares = [zip(among, photos.largest_share(photos.best(among)), strict=True) for among in (things, coarse)]
-    return list(dict.fromkeys(phrase for pairs in shares for phrase, share in pairs if share >= _NAME_SHARE))
+    names = dict.fromkeys(phrase for pairs in shares for phrase, share in pairs if share >= _NAME_SHARE)
+    # "Stripes" or "cracks" is how a thing looks, however well it fits.
+    return [phrase for phrase in names if phrase.group not in _LOOKS]
 
 
 def names_and_kin(photos: Photos, phrases: Sequence[Phrase]) -> set[Phrase]:
@@ -98,6 +103,7 @@ def candidates(photos: Photos) -> dict[Phrase, set[str]]:
     counts, names = Counter(photos.subjects), seen_names(photos)
     found: dict[Phrase, set[str]] = {phrase: set() for phrase in coarse_phrases()}
     found |= {Phrase(kind, "kind"): subjects for kind, subjects in everyday_kinds().items()}
+    found |= {phrase: {"anything"} for phrase in fine_phrases("anything")}
     room = len(found) + max(_FINE_PHRASES, _PER_CLASS * len(photos.targets.unique()))
     for rank, subject in enumerate(sorted(counts, key=lambda subject: (-counts[subject], subject))):
         if len(found) < room and (rank < 1 or photos.largest_share(photos.of({subject})[:, None]) >= _SUBJECT_SHARE):
@@ -116,9 +122,9 @@ _TRUST = {
     "extra": (0.85, 0.97),
     "trait": (0.74, 0.92),
     "proposed": (0.75, 0.95),
-    "setting": (0.82, 0.96),
+    "setting": (0.8, 0.96),
     "part": (0.64, 0.9),
-    "description": (0.38, 0.85),
+    "description": (0.42, 0.85),
 }
 # How sharply a part picks its regions, in units of cosine.
 _FOCUS = 0.02
@@ -171,8 +177,12 @@ def confirmations(photos: Photos, found: dict[Phrase, set[str]]) -> Tensor:
             confirmed[:, column] = won[phrase.text] * photos.of(subjects)
         elif phrase.role == "kind":
             confirmed[:, column] = photos.of(subjects)
-        elif phrase.role in ("thing", "extra") or (phrase.role == "setting" and phrase.group != "surroundings"):
+        elif phrase.group in _LOOKS:
+            confirmed[:, column] = among_all[:, column] * photos.of(plain_subjects())
+        elif phrase.role in ("thing", "extra", "setting"):
             confirmed[:, column] = among_all[:, column]
+        if phrase.role == "trait":
+            confirmed[:, column] *= photos.of(subjects)
     return confirmed
 
 # %% ../../nbs/api/concepts/search.ipynb #3a547fa0
@@ -188,4 +198,6 @@ def trust(phrases: Sequence[Phrase], confirmed: Tensor, shown: Tensor, targets: 
     overall = sums.sum(0) / counts.sum(0).clamp_min(1)
     by_class = (sums + _FEW_PHOTOS * overall) / (counts + _FEW_PHOTOS)
     worst = by_class.where(counts >= _OFTEN * members.sum(1, keepdim=True), overall).amin(0)
-    return ((overall + worst) / 2).sub(low).div(high - low).clamp(0, 1)
+    # "Red petals" comes before "red area".
+    most = torch.tensor([1 if has_subject(phrase.text) else 0.5 for phrase in phrases])
+    return ((overall + worst) / 2).sub(low).div(high - low).clamp(0, 1) * most

@@ -6,6 +6,7 @@
 __all__ = ['REPEAT', 'class_rates', 'measured_links', 'correlations', 'choose']
 
 # %% ../../nbs/api/concepts/selection.ipynb #77c45ba3
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
@@ -15,14 +16,15 @@ def class_rates(present: Tensor, targets: Tensor, n_classes: int = -1) -> Tensor
     members = one_hot(targets, n_classes).double()
     return members.T @ present.double() / members.sum(0).clamp_min(1)[:, None]
 
+# %% ../../nbs/api/concepts/selection.ipynb #1704c572
+_OFTEN, _FEWEST = 0.15, 3
 
-def measured_links(present: Tensor, targets: Tensor) -> Tensor:
-    """(concepts, classes): a class has a concept that most of its images show, or half as many as of any class."""
-    rates = class_rates(present > 0.5, targets)
-    links = (rates > 0) & (rates >= (rates.amax(0) / 2).clamp_max(0.5))
-    # A class with none gets its most frequent, or SupCBM could never predict it.
-    frequent = rates >= rates.amax(1, keepdim=True) if rates.numel() else links
-    return (links | (~links.any(1, keepdim=True) & frequent & (rates > 0))).T
+
+def measured_links(rates: Tensor) -> Tensor:
+    """(concepts, classes) links, from the share of each class's images that show each concept."""
+    excess = rates - rates.mean(1, keepdim=True)
+    telling = torch.zeros_like(rates, dtype=torch.bool).scatter_(0, excess.topk(min(_FEWEST, len(rates)), 0)[1], True)
+    return (excess > 1e-6) & (telling | (rates >= _OFTEN))
 
 # %% ../../nbs/api/concepts/selection.ipynb #34fe608d
 # Two concepts whose probabilities correlate above this repeat each other.

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..backbones.base import Backbone
-from ..concepts.vocabulary import alternatives, in_context, is_colour, is_usual_part, set_apart
+from ..concepts.vocabulary import alternatives, has_subject, in_context, is_colour, is_usual_part, set_apart
 from ..concepts.wordnet import bare
 from .detectors import Detectors, Views, leaning, matching, pulled
 from .phrases import Vocabulary
@@ -35,9 +35,9 @@ def _mostly_whole(directions: Tensor, thresholds: Tensor) -> Detectors:
 def _described(
     contrasts: Tensor, colours: Tensor, subject: Tensor, views: Views, spread: float
 ) -> tuple[Tensor, Tensor]:
-    """Directions and thresholds for (M, D) `contrasts` about one (1, D) `subject`."""
+    """Directions and thresholds for (M, D) `contrasts` about one (1, D) `subject`, or zeros for none."""
     scores = matching(subject)(views)[:, 0]
-    seen = scores >= (0.45 * scores.max()).clamp_min(2 * spread)
+    seen = (scores >= (0.45 * scores.max()).clamp_min(2 * spread)) | ~subject.any()
     weight = (2 * (_EVERYWHERE - seen.float().mean())).clamp(0, 1)
     needed = torch.full_like(contrasts[:, 0], _EVIDENCE * spread)
     if not seen.any():
@@ -66,7 +66,12 @@ def with_descriptions(
         mean = (options := torch.stack([vectors[in_context(text)] for text in family])).mean(0, keepdim=True)
         places = [list(map(bare, family)).index(bare(phrases[row])) for row in members]
         subject, colours = vocabulary.directions(mean.to(pair.device)).cpu(), torch.tensor(list(map(is_colour, family)))
-        parts.append([part[places] for part in _described(set_apart(options), colours, subject, views, spread)])
+        parts.append(
+            [
+                part[places]
+                for part in _described(set_apart(options), colours, subject * has_subject(family[0]), views, spread)
+            ]
+        )
         rows += members
     found = leaning(_mostly_whole(*map(torch.cat, zip(*parts, strict=True))), views.whole, _LEAN)
     slope = _STEEPNESS / found(views).std(0, correction=0).clamp_min(spread / 2)

@@ -46,11 +46,9 @@ def _photos(pair: Backbone, data: Any, codes: Array) -> Photos:
     most = max(_PER_CLASS, _PHOTOS // (codes.max() + 1))
     members = (np.flatnonzero(codes == code) for code in range(codes.max() + 1))
     rows = np.sort(
-        np.concatenate(
-            [places[np.linspace(0, len(places) - 1, min(most, len(places)), dtype=int)] for places in members]
-        )
+        np.concatenate([own[np.linspace(0, len(own) - 1, min(most, len(own)), dtype=int)] for own in members])
     )
-    features = pair.features(data[rows])[:]
+    features = pair.features(data[rows])
     # An order that comes from the photos' content, so that renaming their folders changes nothing.
     order = features[:, 0].argsort(stable=True)
     lift = GroundedLift(pair)

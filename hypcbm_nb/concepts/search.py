@@ -167,10 +167,10 @@ def confirmations(photos: Photos, found: dict[Phrase, set[str]]) -> Tensor:
     nouns, namelike = [p for p in found if p.role not in ("description", "kind")], names_and_kin(photos, list(found))
     directions = photos.directions(list(found))
     among_all = leads(photos.views, directions, photos.directions(nouns))
-    # "Hooked bill" would win at any bill, unless it must beat "bill".
-    heads = [Phrase(p.text.split()[-1], "part") for p in nouns if p.role == "trait"]
+    # "Black mask" would win at any mask and at anything black, unless it must beat its own words.
+    words = [Phrase(p.text.split()[end], "part") for p in nouns if p.role == "trait" for end in (0, -1)]
     # A part may lose to the name of its whole. What need not be there at all may not, or it would stand in for the name.
-    confirmed = leads(photos.views, directions, photos.directions([p for p in nouns if p not in namelike] + heads))
+    confirmed = leads(photos.views, directions, photos.directions([p for p in nouns if p not in namelike] + words))
     won = winners(photos, {phrase: min(of) for phrase, of in found.items() if phrase.role == "description"})
     for column, (phrase, subjects) in enumerate(found.items()):
         if phrase.role == "description":

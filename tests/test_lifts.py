@@ -41,8 +41,8 @@ def test_a_lift_encodes_only_once_fitted_and_is_not_changed_by_a_fit(train):
 
 def test_held_out_parents_do_not_reach_the_order():
     bank = hc.ConceptBank(["animal", "a mammal", "dogs", "vehicle"])
-    assert concept_order(bank, None)[2].tolist() == [True, True, False, False]
-    assert not concept_order(bank, None, held_out={"dogs"})[2].any()
+    assert concept_order(bank, None).matrix(torch.arange(4))[2].tolist() == [True, True, False, False]
+    assert 2 not in concept_order(bank, None, held_out={"dogs"}).child
 
 
 def test_a_flat_list_gets_links_with_a_notice(train):

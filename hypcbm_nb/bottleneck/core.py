@@ -166,9 +166,15 @@ class Bottleneck(Part):
         scores = self.scorer.scores(features)
         return self.tree.close(scores, self.concepts) if self.closure else scores
 
+    def measured(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """`scores` and `probabilities`, in one pass."""
+        scores, margins = self.scorer.scores_and_margins(features)
+        scores = self.tree.close(scores, self.concepts) if self.closure else scores
+        return scores, self.scale.probability(scores, margins, self.scorer.sharpness)
+
     def probabilities(self, features: Tensor) -> Tensor:
         """(N, M) how likely each concept is to be in each image."""
-        return self.scale.probability(self.scores(features), self.scorer.margins(features), self.scorer.sharpness)
+        return self.measured(features)[1]
 
     def bypass(self, features: Features) -> Tensor | float:
         """The part of the logits that does not pass through concepts."""

@@ -10,11 +10,13 @@ __all__ = ['SHOWN', 'Doubt', 'strongest', 'never_or_always', 'repeats', 'tracks_
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import normalize, one_hot
 
+from ..common.blocks import block_size
 from ..common.errors import listing
-from ..concepts.selection import class_rates, correlations
+from ..concepts.selection import class_rates
 
 # %% ../../nbs/api/bottleneck/doubts.ipynb #fbcd82db
 SHOWN = 6
@@ -59,7 +61,10 @@ def never_or_always(present: Tensor) -> Iterator[Doubt]:
 
 def repeats(present: Tensor, names: Sequence[str]) -> Iterator[Doubt]:
     """Concepts that come and go with an earlier one."""
-    values, twins = correlations((present > 0.5).float()).tril(-1).max(1)
+    shown, step = (present > 0.5).T.float(), block_size(present.shape[1])
+    unit = normalize(shown - shown.mean(1, keepdim=True), eps=1e-6)
+    blocks = [(unit[n : n + step] @ unit[: n + step].T).tril(n - 1).max(1) for n in range(0, len(unit), step)]
+    values, twins = map(torch.cat, zip(*blocks, strict=True))
     for column in ((values > 0.95) & ((present > 0.5).sum(0) >= 3)).nonzero()[:, 0].tolist():
         finding = f"It is seen in the same images as {names[int(twins[column])]!r} (correlation {values[column]:.2f})."
         yield Doubt(column, 0.5, "repeats another", finding, strongest(present[:, column]))

@@ -171,6 +171,16 @@ class Examples(Training):
             return self._scored(source, scorer.signed)
         return self._kept[scorer] if scorer in self._kept else self._keep(scorer, self._scored(scorer, scorer.signed))
 
+    def active_share(self, scorer: Scorer) -> float:
+        """The share of clipped scores that are above zero."""
+        scores = self.scores(scorer)
+        return float(scores.count_nonzero()) / (len(self.targets) * len(scorer.points))
+
+    def alike(self, old: Scorer, new: Scorer) -> None:
+        """Note that `new` gives the scores that `old` does."""
+        if old in self._kept:
+            self._keep(new, self._kept[old])
+
     def follow(self, old: Scorer, new: Scorer, column: int) -> None:
         """Note that `new` is `old` with one `column` replaced or appended."""
         if old in self._kept and new.independent:
@@ -182,5 +192,4 @@ class Examples(Training):
         """The scale of the bottleneck's concepts, or of some `columns`, on these examples."""
         step = max(1, len(self.targets) // _SCALE_ROWS)
         scores = self.scores(bottleneck)[::step, columns]
-        dense = scores if isinstance(scores, Tensor) else torch.from_numpy(scores.toarray())
-        return measure_scale(bottleneck.scorer, dense, self.targets[::step], len(self.classes), usual)
+        return measure_scale(bottleneck.scorer, scores, self.targets[::step], len(self.classes), usual)

@@ -144,9 +144,9 @@ class ClassExplanation(Report):
 def _contributions(concepts: list[str], scores: Tensor, weights: Tensor) -> pd.DataFrame:
     used = weights.nonzero()[:, 0].tolist()
     activation, weight = (to_numpy(values[used]).astype(float) for values in (scores, weights))
-    table = pd.DataFrame({"concept": [concepts[column] for column in used], "activation": activation, "weight": weight})
-    table["contribution"] = activation * weight + 0.0
-    return table.sort_values("contribution", key=abs, ascending=False, kind="stable", ignore_index=True)
+    order = np.argsort(-np.abs(contribution := activation * weight + 0.0), kind="stable")
+    numbers = {"activation": activation[order], "weight": weight[order], "contribution": contribution[order]}
+    return pd.DataFrame({"concept": [concepts[used[place]] for place in order], **numbers})
 
 
 def explain_class(bottleneck: Bottleneck, label: Any) -> ClassExplanation:
@@ -160,7 +160,7 @@ def explain(
     bottleneck: Bottleneck, features: Tensor, label: Any = None, versus: Any = None, scores: Tensor | None = None
 ) -> Explanation:
     """Why one image's (1, F) `features` give `label`. `scores` replace the image's own, after an intervention."""
-    own = bottleneck.scores(features)
+    own, likely = bottleneck.measured(features)
     scores = own if scores is None else scores
     logits, head, bank = bottleneck.logits(features, scores)[0], bottleneck.head, bottleneck.bank
     chosen = int(logits.argmax()) if label is None else bottleneck.row(label)
@@ -170,11 +170,15 @@ def explain(
         other = bottleneck.row(versus)
         weights, bias, versus = weights - head.weight[other], bias - float(biases[other]), classes[other]
     table = _contributions(bottleneck.concepts, scores[0], weights)
-    columns, answered = bottleneck.columns(table.concept), ~scores.isclose(own, atol=1e-5)[0]
-    likely = bottleneck.probabilities(features)[0].where(~answered, bottleneck.scale.active(scores)[0].float())
-    sources = np.where(to_numpy(answered), "answer", bottleneck.scorer.sources)
-    evidence = table[["concept"]].assign(probability=to_numpy(likely)[columns].astype(float), source=sources[columns])
-    parts = {name: part for name in table.concept if name in bank and (part := bank[name].part)}
+    names = table["concept"].tolist()
+    columns, answered = bottleneck.columns(names), ~scores.isclose(own, atol=1e-5)[0]
+    likely = likely[0].where(~answered, bottleneck.scale.active(scores)[0].float())
+    known, changed = bottleneck.scorer.sources, to_numpy(answered)
+    sources = np.array(["answer" if changed[column] else known[column] for column in columns], str)
+    evidence = pd.DataFrame(
+        {"concept": table["concept"], "probability": to_numpy(likely)[columns].astype(float), "source": sources}
+    )
+    parts = {name: part for name in names if name in bank and (part := bank[name].part)}
     logit, probability = float(table.contribution.sum()) + bias, float(logits.softmax(0)[chosen])
     unfamiliar = bottleneck.familiarity is not None and bool(bottleneck.novelty(features) > 1)
     return Explanation(

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 import torch
 from torch import Tensor
 
@@ -95,6 +96,18 @@ def _moves(bottleneck: Bottleneck, scores: Tensor, target: int, allow: str, prop
     return moves
 
 # %% ../../nbs/api/bottleneck/interventions.ipynb #f9478826
+def _effects(bottleneck: Bottleneck, scores: Tensor, moves: list[tuple[str, bool]], propagate: bool) -> Any:
+    """Sparse (moves, M): the scores with a weight that each move alone changes, as it leaves them."""
+    apply, before, weighted = bottleneck.propagator, to_numpy(scores[0]), to_numpy(bottleneck.head.weight.any(0))
+    columns, values = [], []
+    for move in moves:
+        after = to_numpy(apply(scores, dict([move]), propagate)[0])
+        columns.append(changed := np.flatnonzero((after != before) & weighted))
+        values.append(after[changed])
+    starts = np.cumsum([0, *map(len, columns)])
+    return scipy.sparse.csr_matrix((np.concatenate(values), np.concatenate(columns), starts), (len(moves), len(before)))
+
+# %% ../../nbs/api/bottleneck/interventions.ipynb #c3b84d92
 _BEAM = 16
 
 
@@ -105,8 +118,8 @@ def suggest(
     check_choice("allow", allow, ["both", "suppress", "assert"])
     target, scores, apply = bottleneck.row(label), bottleneck.scores(features), bottleneck.propagator
 
-    def lead(states: Tensor) -> Tensor:
-        logits = bottleneck.logits(features, states)
+    def lead(states: Tensor, shifts: Tensor | float = 0.0) -> Tensor:
+        logits = bottleneck.logits(features, states) + shifts
         rivals = logits.index_fill(1, torch.tensor(target, device=logits.device), -torch.inf)
         return logits[:, target] - rivals.amax(1)
 
@@ -114,10 +127,16 @@ def suggest(
         return {}
     if not (moves := _moves(bottleneck, scores[0], target, allow, propagate)):
         return None
-    outcomes = torch.cat([apply(scores, dict([move]), propagate) for move in moves])
-    touched, beam = outcomes != scores, [(dict[str, bool](), scores)]
+    effects, beam = _effects(bottleneck, scores, moves, propagate), [(dict[str, bool](), scores)]
+    weight = np.ascontiguousarray(to_numpy(bottleneck.head.weight).T)
+
+    def shifts(state: Tensor) -> Tensor:
+        steps = effects.copy()
+        steps.data -= to_numpy(state[0])[steps.indices]
+        return state.new_tensor(steps @ weight)
+
     for _ in range(most):
-        leads = torch.cat([lead(torch.where(touched, outcomes, state)) for _, state in beam])
+        leads = torch.cat([lead(state, shifts(state)) for _, state in beam])
         grown: dict[frozenset[tuple[str, bool]], tuple[dict[str, bool], Tensor]] = {}
         for flat in leads.argsort(descending=True, stable=True).tolist():
             plan, (name, value) = beam[flat // len(moves)][0], moves[flat % len(moves)]

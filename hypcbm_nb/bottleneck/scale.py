@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .part import Part
 from .scorers import Scorer
+from ..common.blocks import block_size
 
 # %% ../../nbs/api/bottleneck/scale.ipynb #05389cc2
 @dataclass(frozen=True, eq=False)
@@ -87,24 +88,31 @@ _PRESENT_LOG_ODDS = 4
 _PER_CONCEPT = ("absent", "present", "class_means", "class_rates")
 
 # %% ../../nbs/api/bottleneck/scale.ipynb #f798c9c0
-def measure_scale(scorer: Scorer, scores: Tensor, targets: Tensor, n_classes: int, usual: float = 1) -> ConceptScale:
-    """The scale of (N, M) training `scores`. `usual` is "present" where no concept has a positive score."""
-    device, scores, targets = scores.device, scores.cpu(), targets.cpu()
-    ordered = scores.sort(0).values
+def _levels(scorer: Scorer, scores: Tensor, targets: Tensor, n_classes: int) -> tuple[Tensor, ...]:
+    """For some columns: absent, present, and each class's sum of scores and count of active images."""
+    ordered, blank = scores.sort(0).values, scores.new_zeros(n_classes, scores.shape[1])
     if scorer.signed:
         low, high = ordered[int(0.05 * len(scores))].clone(), ordered[int(0.99 * len(scores))].clone()
     else:
         high = ordered.gather(0, len(scores) - 1 - (scores > 0).sum(0, keepdim=True) // 10)[0]
-        low, high = torch.zeros_like(high), torch.where(high > 0, high, high[high > 0].median().nan_to_num(usual))
-    counts, blank = targets.bincount(minlength=n_classes).clamp_min(1), scores.new_zeros(n_classes, scores.shape[1])
-    seen = ConceptScale(low, high, blank.T, scorer.threshold, scorer.signed).strength(scores) > 0
-    means, rates = (blank.index_add(0, targets, values).T / counts for values in (scores, seen.to(scores)))
-    return ConceptScale(
-        low.to(device),
-        high.to(device),
-        means.to(device),
-        scorer.threshold,
-        scorer.signed,
-        rates.to(device),
-        float(counts.median()),
+        low = torch.zeros_like(high)
+    seen = ConceptScale(low, high, blank.T, scorer.threshold, scorer.signed).active(scores).to(scores)
+    return low, high, blank.index_add(0, targets, scores).T, blank.index_add(0, targets, seen).T
+
+
+def measure_scale(scorer: Scorer, scores: Any, targets: Tensor, n_classes: int, usual: float = 1) -> ConceptScale:
+    """The scale of (N, M) training `scores`, dense or sparse. `usual` is "present" where none is positive."""
+    device, targets, step = (
+        scores.device if isinstance(scores, Tensor) else "cpu",
+        targets.cpu(),
+        block_size(len(targets)),
     )
+    columns = scores if isinstance(scores, Tensor) else scores.tocsc()
+    blocks = (columns[:, start : start + step] for start in range(0, scores.shape[1], step))
+    dense = (block.cpu() if isinstance(block, Tensor) else torch.from_numpy(block.toarray()) for block in blocks)
+    low, high, sums, seen = map(torch.cat, zip(*(_levels(scorer, d, targets, n_classes) for d in dense), strict=True))
+    if not scorer.signed:
+        high = torch.where(high > 0, high, high[high > 0].median().nan_to_num(usual))
+    counts = targets.bincount(minlength=n_classes).clamp_min(1)
+    low, high, means, rates = (values.to(device) for values in (low, high, sums / counts, seen / counts))
+    return ConceptScale(low, high, means, scorer.threshold, scorer.signed, rates, float(counts.median()))

@@ -23,6 +23,7 @@ from .part import Part
 from ..geometry.concept_cones import Cones
 from ..hierarchy.calibration import ScalingLaw
 from ..hierarchy.tree import Edge, cone_edges
+from ..lifts.detectors import Detectors
 from ..lifts.grounded import GroundedLift
 
 # %% ../../nbs/api/bottleneck/scorers.ipynb #8d529191
@@ -53,6 +54,10 @@ class Scorer(Part):
     def scores(self, features: Features) -> Tensor:
         """(N, M) scores as the head sees them."""
         return self.margins(features)
+
+    def scores_and_margins(self, features: Features) -> tuple[Tensor, Tensor]:
+        """Both, for a scorer that can share the work."""
+        return self.scores(features), self.margins(features)
 
     def blocks(self, features: Features) -> Iterable[Tensor]:
         """The rows in blocks that bound the memory of scoring, however many regions and concepts there are."""
@@ -155,8 +160,15 @@ class RegionConeScorer(ConeScorer):
     backbone: GroundedLift
     from_examples: Tensor = field(kw_only=True)
 
+    @cached_property
+    def _cosines(self) -> Detectors:
+        return self.backbone.cosines(self.points)
+
     def margins(self, features: Features) -> Tensor:
-        return self.eta - self.backbone.angles(features, self.points) / self.cones.aperture
+        return self.eta - self.backbone.angles(features, self.points, self._cosines) / self.cones.aperture
+
+    def scores_and_margins(self, features: Features) -> tuple[Tensor, Tensor]:
+        return (margins := self.margins(features)).relu(), margins
 
     def scores(self, features: Features) -> Tensor:
         return self.margins(features).relu()

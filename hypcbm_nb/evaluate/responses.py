@@ -10,23 +10,26 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import scipy.sparse
 import torch
 from torch import Tensor
 
 from ..bottleneck.examples import encoded
+from ..common.devices import to_numpy
 from ..concepts.senses import wordnet_pairs
 
 # %% ../../nbs/api/evaluate/responses.ipynb #aa5e0b50
-def _reach(model: Any) -> dict[str, Tensor]:
-    """For each way to propagate, an (M, M) mask of what each concept's change reaches."""
+def _reach(model: Any) -> dict[str, Any]:
+    """For each way to propagate, a sparse (M, M) mask of what each concept's change reaches."""
     place = model.bottleneck_.place
-    masks = {name: torch.eye(len(place), dtype=torch.bool) for name in ("tree", "WordNet", "none")}
-    for name, row in place.items():
-        masks["tree"][row, [place[node] for node in model.tree_.descendants(name) if node in place]] = True
-    for child, parent in wordnet_pairs(model.concepts_):
-        masks["WordNet"][place[parent], place[child]] = True
-    return {name: mask.to(model.backbone_.device) for name, mask in masks.items()}
+    below = [(node, name) for name in place for node in model.tree_.descendants(name) if node in place]
+    masks = {}
+    for way, pairs in {"tree": below, "WordNet": wordnet_pairs(model.concepts_), "none": []}.items():
+        children, parents = np.array([(place[a], place[b]) for a, b in (*pairs, *zip(place, place, strict=True))]).T
+        masks[way] = scipy.sparse.csr_matrix((np.ones(len(children), bool), (parents, children)))
+    return masks
 
 # %% ../../nbs/api/evaluate/responses.ipynb #bb114930
 def _mean_and_error(values: Tensor) -> tuple[float, float]:
@@ -49,7 +52,7 @@ def intervention_response(model: Any, test: Any, deltas: Sequence[float] | None 
     links = torch.tensor(
         model.bank_.links(model.classes_.tolist(), quiet=True)[[rows_of[name] for name in model.concepts_]]
     ).to(scores)
-    present = (reach["tree"].float() @ links > 0).T[targets]
+    present = (links.new_tensor(reach["tree"] @ to_numpy(links)) > 0).T[targets]
     merits = {"top-contributing": pull * active, "oracle": pull * (active & ~present)}
     merits["random"] = torch.rand(scores.shape, generator=torch.Generator().manual_seed(seed)).to(scores) * active
     if not links.any():
@@ -59,7 +62,7 @@ def intervention_response(model: Any, test: Any, deltas: Sequence[float] | None 
     for strategy, merit in merits.items():
         best = merit.max(1)
         for propagation, mask in reach.items():
-            lowered = mask[best.indices] & (best.values > 0)[:, None]
+            lowered = active.new_tensor(mask[to_numpy(best.indices)].toarray()) & (best.values > 0)[:, None]
             for delta in [*(round(span * step / 4, 4) for step in range(9)), math.inf] if deltas is None else deltas:
                 logits = fitted.logits(features, torch.where(lowered, torch.maximum(absent, scores - delta), scores))
                 confidence = logits.softmax(1).gather(1, predicted[:, None])

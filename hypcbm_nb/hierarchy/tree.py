@@ -17,10 +17,14 @@ import pandas as pd
 import scipy.sparse.csgraph
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
+from ..common.blocks import block_size, is_small
 from ..common.errors import check_choice, unknown
 from ..concepts.bank import check_acyclic, concept_key
 from ..geometry.concept_cones import Cones
+from ..geometry.cones import boundary_cosine, paired_angle
+from ..geometry.pairs import pair_products, sketch
 
 # %% ../../nbs/api/hierarchy/tree.ipynb #e854ac77
 class Edge(NamedTuple):
@@ -32,6 +36,35 @@ class Edge(NamedTuple):
     margin: float = math.nan
 
 # %% ../../nbs/api/hierarchy/tree.ipynb #b4b00104
+# The axes of a sketch, and the cosine by which a pair may miss a cone and still be measured exactly.
+_SKETCH, _ROUNDING = 95, 1e-3
+
+
+def _near_pairs(cones: Cones, angles: Tensor, first_new: int) -> Tensor:
+    """(2, K) children and parents: all that lie within the parents' `angles`, and hardly any others."""
+    norms, axes, found = cones.points.norm(dim=1).cpu(), normalize(cones.points).cpu(), [torch.zeros(2, 0).long()]
+    angles, order = angles.cpu().clamp(1e-4, math.pi - 1e-4), norms.argsort(stable=True)
+    small = is_small(len(axes) - first_new, len(axes))
+    short = axes if small else sketch(axes, _SKETCH)
+    for children, parents in (
+        (order[order >= first_new], order),
+        (order[order < first_new], order[order >= first_new]),
+    ):
+        keys, inner = short[parents], norms[parents]
+        for rows in children.split(block_size(len(parents))) if len(children) else ():
+            # Sorted by norm, the possible parents come first. A cone is widest for the child that is furthest out.
+            count = int(torch.searchsorted(inner * (1 + 1e-5), outermost := norms[rows[-1]]))
+            edge = boundary_cosine(angles[parents[:count]], inner[:count], outermost, cones.curvature) - _ROUNDING
+            row, column = (short[rows] @ keys[:count].T >= edge.nan_to_num(-1)).nonzero().T
+            child, parent = rows[row], parents[column]
+            kept = norms[child] > norms[parent] * (1 + 1e-5)
+            if not small:
+                kept &= pair_products(axes, child, parent) >= edge.nan_to_num(-1)[column]
+            found.append(torch.stack([child, parent])[:, kept])
+    pairs = torch.cat(found, 1)
+    return pairs[:, (pairs[0] * len(axes) + pairs[1]).argsort()]
+
+# %% ../../nbs/api/hierarchy/tree.ipynb #0cb19c5f
 def cone_edges(
     names: Sequence[str],
     cones: Cones,
@@ -40,25 +73,24 @@ def cone_edges(
     first_new: int = 0,
 ) -> list[Edge]:
     """The edges of Eq. 8 that touch a concept from `first_new` on, and the `given` edges with their margins."""
-    norms = cones.points.norm(dim=1)
-    place, edges = {name: row for row, name in enumerate(names)}, []
-    measured: dict[int, list[Edge]] = {}
-    for edge in given:
-        measured.setdefault(place[edge.child] // 1024 if {edge.child, edge.parent} <= place.keys() else -1, []).append(
-            edge
+    points, strictness, place = cones.points, eta_text(cones.points.norm(dim=1)), {n: r for r, n in enumerate(names)}
+
+    def margins(pairs: Tensor) -> list[float]:
+        blocks = pairs.to(points.device).split(256, 1)
+        ratios = (
+            paired_angle(points[child], points[parent], cones.curvature) / cones.aperture[parent]
+            for child, parent in blocks
         )
-    for start in range(0, len(names), 1024):
-        rows = slice(start, start + 1024)
-        margins = (eta_text(norms) - cones.ratios(cones.points[rows])).cpu()
-        inside = (margins > 0) & (norms[rows, None] > norms * (1 + 1e-5)).cpu()
-        inside[: max(0, first_new - start), :first_new] = False
-        pairs = zip(inside.nonzero().tolist(), margins[inside].tolist(), strict=True)
-        edges += [Edge(names[parent], names[start + child], "cone", margin) for (child, parent), margin in pairs]
-        edges += [
-            e._replace(margin=float(margins[place[e.child] - start, place[e.parent]]))
-            for e in measured.get(start // 1024, [])
-        ]
-    return edges + measured.get(-1, [])
+        return list((strictness[pairs[1]] - torch.cat(list(ratios))).tolist())
+
+    near = _near_pairs(cones, strictness * cones.aperture, first_new)
+    measured = zip(*near.tolist(), margins(near), strict=True)
+    edges = [Edge(names[parent], names[child], "cone", margin) for child, parent, margin in measured if margin > 0]
+    given = list(given)
+    known = [edge for edge in given if edge.child in place and edge.parent in place]
+    ends = torch.tensor([[place[edge.child] for edge in known], [place[edge.parent] for edge in known]]).long()
+    edges += [edge._replace(margin=margin) for edge, margin in zip(known, margins(ends), strict=True)]
+    return edges + [edge for edge in given if edge.child not in place or edge.parent not in place]
 
 # %% ../../nbs/api/hierarchy/tree.ipynb #f97a6892
 def _without_conflicts(nodes: Sequence[str], edges: list[Edge]) -> list[Edge]:

@@ -7,7 +7,7 @@ __all__ = ['LAYOUT', 'Members', 'ConeRecipe', 'place_images', 'fit_cones']
 
 # %% ../../nbs/api/lifts/cone_fitting.ipynb #f68eb35d
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +16,10 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as _cross_entropy
 from torch.nn.functional import normalize, pad
 
+from ..common.blocks import is_small
 from ..common.progress import progress
 from ..geometry.cones import angle_from_projection, half_aperture
+from .order import Order
 
 # %% ../../nbs/api/lifts/cone_fitting.ipynb #f0142b25
 @dataclass(frozen=True)
@@ -48,31 +50,62 @@ def place_images(unit: Tensor, image_norm: float, axis: float, text_block: int) 
     return image_norm * pad(pad(math.sqrt(1 - axis**2) * unit, (1, 0), value=axis), (0, text_block))
 
 # %% ../../nbs/api/lifts/cone_fitting.ipynb #71f81215
-def _norms(below: Tensor, largest: float) -> Tensor:
-    size = below.sum(0).float().log1p()
+def _norms(below: Order, largest: float) -> Tensor:
+    size = below.descendants.float().log1p()
     generality = (size > 0) * (_PARENT_STEP + (1 - _PARENT_STEP) * size / size.max().clamp_min(1))
     return largest - (largest - _SMALLEST_NORM) * generality
 
 # %% ../../nbs/api/lifts/cone_fitting.ipynb #a14d50ee
+_STRANGERS = 128
+
+
+class _Pairs:
+    def __init__(self, below: Order, norms: Tensor, generator: torch.Generator) -> None:
+        self.below, self.norms, self.generator = below, norms, generator
+        self.whole = below.matrix(below.parents).to(norms) if is_small(below.size, len(below.parents)) else None
+        self.children, self.counts = below.child.unique(return_counts=True)
+        self.ancestors = below.parent[below.child.argsort(stable=True)]
+
+    def drawn(self, unit: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        """Children and parents that broadcast, with their cosines, whether they are true pairs, and their weights."""
+        below, norms, parents = self.below, self.norms, self.below.parents
+        rows = torch.arange(below.size, device=unit.device)[:, None]
+        if self.whole is not None:
+            parents = parents.to(unit.device)
+            yield rows, parents, unit @ unit[parents].T, self.whole, (norms[:, None] > norms[parents]).float()
+            return
+        some = parents[torch.randperm(len(parents), generator=self.generator)[:_STRANGERS]]
+        apart, some = ~below.matrix(some).to(unit.device), some.to(unit.device)
+        weight = (apart & (norms[:, None] > norms[some])) * (len(parents) / len(some))
+        yield rows, some, unit @ unit[some].T, torch.zeros_like(weight), weight
+        picks = (
+            self.counts.cumsum(0) - 1 - (torch.rand(len(self.counts), generator=self.generator) * self.counts).long()
+        )
+        child, parent, weight = (
+            self.children.to(unit.device),
+            self.ancestors[picks].to(unit.device),
+            self.counts.to(unit),
+        )
+        yield child, parent, (unit[child] * unit[parent]).sum(1), torch.ones_like(weight), weight
+
+# %% ../../nbs/api/lifts/cone_fitting.ipynb #f9d49058
 Members = Callable[[Tensor], Tensor]
 
 
-def fit_cones(lift: Any, images: Tensor, members: Members, directions: Tensor, below: Tensor, seed: int) -> Tensor:
+def fit_cones(lift: Any, images: Tensor, members: Members, directions: Tensor, below: Order, seed: int) -> Tensor:
     """(M, 1 + D + text block) concept points, for the `recipe`, `curvature` and `k` of `lift`.
 
     `images` are placed points, all of one norm, and `members(rows)` says which concepts those images belong to.
     `below` orders the first concepts, or all of them.
     """
     device, generator = images.device, torch.Generator().manual_seed(seed)
-    count, ordered, recipe, curvature = len(directions), len(below), lift.recipe, lift.curvature
+    count, ordered, recipe, curvature = len(directions), below.size, lift.recipe, lift.curvature
     norms = pad(_norms(below, recipe.largest_norm), (0, count - ordered), value=recipe.largest_norm).to(device)
     aperture = half_aperture(norms[:, None], curvature, lift.k)
-    parents = below.any(0).nonzero()[:, 0].to(device)
-    is_child = below.to(device)[:, parents].float()
-    further_out = norms[:ordered, None] > norms[parents]
+    pairs = _Pairs(below, norms[:ordered], generator) if len(below.parents) else None
     image_norm, text_block = images.new_tensor(lift.settings["image_norm"]), lift.settings["text_block"]
     batches = torch.randint(len(images), (recipe.steps, _BATCH), generator=generator).to(device)
-    prevalence = members(batches[:32].flatten()).float().mean(0).clamp(1e-3, 0.999)
+    prevalence = torch.stack([members(rows).float().mean(0) for rows in batches[:32]]).mean(0).clamp(1e-3, 0.999)
     positive_weight = ((1 - prevalence) / prevalence).clamp_min(1) ** recipe.balance
 
     is_parent = norms < recipe.largest_norm
@@ -100,11 +133,10 @@ def fit_cones(lift: Any, images: Tensor, members: Members, directions: Tensor, b
             misses = _cross_entropy(sharpness * margin, wanted, pos_weight=positive_weight, reduction="none")
             # Each concept's loss is scaled by its prevalence, so that rare ones count as much as common ones.
             loss = misses.mean(0) @ importance + recipe.tether * shift.square().sum()
-            if len(parents):
-                along = norms[:ordered, None] * (unit[:ordered] @ unit[parents].T)
-                angle = angle_from_projection(along, norms[:ordered, None], norms[parents], curvature)
-                inside = recipe.sharpness * (recipe.eta_text - angle / aperture[parents])
-                loss += recipe.pair_weight * _cross_entropy(inside, is_child, further_out.float(), reduction="sum")
+            for child, parent, cosine, is_child, weight in pairs.drawn(unit[:ordered]) if pairs else ():
+                angle = angle_from_projection(norms[child] * cosine, norms[child], norms[parent], curvature)
+                inside = recipe.sharpness * (recipe.eta_text - angle / aperture[parent])
+                loss += recipe.pair_weight * _cross_entropy(inside, is_child, weight, reduction="sum")
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

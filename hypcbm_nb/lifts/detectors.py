@@ -12,6 +12,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from .order import Order
+
 # %% ../../nbs/api/lifts/detectors.ipynb #336f271b
 class Views(NamedTuple):
     """Unit vectors of some pictures: (N, D) `whole` and (N, R, D) `regions`."""
@@ -20,8 +22,8 @@ class Views(NamedTuple):
     regions: Tensor
 
 
-# Region scores that are held at once.
-_HELD = 1 << 23
+# Region scores that are held at once, and the most concepts among them.
+_HELD, _WIDEST = 1 << 23, 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,8 @@ class Detectors:
 
     def __call__(self, views: Views) -> Tensor:
         """(N, M) log-odds."""
+        if len(self.bias) > _WIDEST:
+            return torch.cat([self[start : start + _WIDEST](views) for start in range(0, len(self.bias), _WIDEST)], 1)
         rows = max(1, _HELD // (views.regions.shape[1] * max(1, len(self.bias))))
         best = torch.cat([(block @ self.region.T).amax(1) for block in views.regions.split(rows)])
         return best + torch.addmm(self.bias, views.whole, self.whole.T)

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from ..backbones.stored import Features
+from ..common.blocks import block_size
 from ..common.devices import Device
 from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
 from ..common.names import readable
@@ -83,15 +84,16 @@ class GroundedLift(Wrapper):
         whole = self._half * self.inner.embed(features)
         return pad(pad(whole.repeat(1, 2), (1, 0), value=self.settings["axis"]), (0, self.settings["text_block"]))
 
-    def _cosines(self, points: Tensor) -> Detectors:
+    def cosines(self, points: Tensor) -> Detectors:
+        """What gives the cosine of a picture's best point with each cone's axis."""
         axes = normalize(points)
         whole, region = (self._half * axes[:, 1 : -self.settings["text_block"]]).chunk(2, 1)
         return Detectors(whole, region, self.settings["axis"] * axes[:, 0])
 
-    def angles(self, features: Features, points: Tensor) -> Tensor:
-        """(N, M) the smallest φ of each picture's points at each concept."""
-        cosines = self._cosines(points)(self.views(features))
-        return angle_from_projection(cosines, cosines.new_ones(()), points.norm(dim=1), self.settings["curvature"])
+    def angles(self, features: Features, points: Tensor, cosines: Detectors | None = None) -> Tensor:
+        """(N, M) the smallest φ of each picture's points at each concept. `cosines` are the points', if kept."""
+        best = (cosines or self.cosines(points))(self.views(features))
+        return angle_from_projection(best, best.new_ones(()), points.norm(dim=1), self.settings["curvature"])
 
     def _boundary(self, norms: Tensor) -> tuple[Tensor, Tensor]:
         """For cones of these norms: the cosine at probability one half, and the log-odds per unit of cosine there."""
@@ -103,7 +105,7 @@ class GroundedLift(Wrapper):
     def detectors(self, points: Tensor) -> Detectors:
         """The detectors that these cones are."""
         edge, slope = self._boundary(points.norm(dim=1))
-        return self._cosines(points).scaled(slope, -slope * edge)
+        return self.cosines(points).scaled(slope, -slope * edge)
 
     def _seen(self, detectors: Detectors, norms: Tensor) -> Tensor:
         """The coordinates of the axes that images have too."""
@@ -124,7 +126,7 @@ class GroundedLift(Wrapper):
     def _new_points(self, texts: Sequence[str]) -> Tensor:
         directions = self.vocabulary.directions(self.inner.encode_text([readable(text) for text in texts]))
         known, width = self.tensors["points"], self.settings["text_block"]
-        likeness = pad(directions @ normalize(self._cosines(known).region).T, (0, 1), value=_KIN)
+        likeness = pad(directions @ normalize(self.cosines(known).region).T, (0, 1), value=_KIN)
         blocks = torch.cat([normalize(known[:, -width:]), torch.eye(width).to(known)[-1:]])
         norms = torch.full_like(directions[:, 0], LEAF_NORM)
         detectors = from_phrases(directions, self.settings["spread"])
@@ -136,7 +138,8 @@ class GroundedLift(Wrapper):
             raise ValueError("Give a list of one or more phrases, such as ['a dog'].")
         if new := {key: text for text in texts if (key := concept_key(text)) not in place}:
             place |= {key: len(known) + n for n, key in enumerate(new)}
-            known = torch.cat([known, self._new_points(list(new.values()))])
+            phrases, step = list(new.values()), max(1024, block_size(len(known)))
+            known = torch.cat([known, *(self._new_points(phrases[n : n + step]) for n in range(0, len(new), step))])
         return known[[place[concept_key(text)] for text in texts]]
 
     def taught(self, point: Tensor | None, yes: Tensor, no: Tensor, background: Features | None = None) -> Tensor:
@@ -152,7 +155,7 @@ class GroundedLift(Wrapper):
         moved = turned(start.to("cpu"), self.views(torch.cat([yes, no, others]), "cpu"), answers[:, None])
         return self._points(moved.to(self.device), norms, block)
 
-    def _order(self, training: Training, directions: Tensor, everyday: Tensor) -> Tensor:
+    def _order(self, training: Training, directions: Tensor, everyday: Tensor) -> Order:
         known = dict(zip(EVERYDAY + training.bank.names, torch.cat([everyday, directions]), strict=True))
 
         def encode(names: list[str]) -> Tensor:
@@ -184,11 +187,12 @@ class GroundedLift(Wrapper):
     def fitted(self, training: Training) -> "GroundedLift":
         check_limit("The number of concepts", len(training.bank), MAX_LIFTED_CONCEPTS, "Filter the bank to use a lift.")
         pair, features, answers = self.inner, training.features, training.answers
+        sample = min(_SAMPLE, _SCORES // len(training.bank))
         # On the CPU: this takes seconds, and MPS lacks the solvers.
-        vocabulary, views = Vocabulary.of(pair), self.views(features[:: math.ceil(len(features) / _SAMPLE)], "cpu")
+        vocabulary, views = Vocabulary.of(pair), self.views(features[:: math.ceil(len(features) / sample)], "cpu")
         detectors, directions, everyday, spread = self._unturned(vocabulary, views, list(training.bank))
         below = self._order(training, directions, everyday)
-        answered = below.new_zeros(len(below)) if answers is None else ~answers.isnan().all(0)
+        answered = torch.zeros(below.size, dtype=torch.bool) if answers is None else ~answers.isnan().all(0)
         if answers is not None and answered.any():
             rows = _answered_rows(answers)
             rows[:: math.ceil(len(features) / (_SAMPLE // 5))] = True

@@ -16,11 +16,12 @@ from torch.nn.functional import normalize
 
 from ..backbones.base import Backbone
 from ..backbones.stored import Features
+from ..common.blocks import block_size
 from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
 from .alignment import INTERPOLATION, LabelAlignment, phrase_weights
 from .base import Training, Wrapper, learned
 from .cone_fitting import LAYOUT, ConeRecipe, Members, fit_cones, place_images
-from .order import concept_order
+from .order import Order, concept_order
 
 # %% ../../nbs/api/lifts/lift.ipynb #d90c258f
 class Lift(Wrapper):
@@ -33,7 +34,7 @@ class Lift(Wrapper):
     def __init__(self, inner: Backbone, **settings: Any) -> None:
         super().__init__(inner, **{"eta": self.recipe.eta, "eta_text": (0.0, self.recipe.eta_text), **settings})
 
-    def _learn(self, training: Training, below: Tensor) -> tuple[list[str], Members]:
+    def _learn(self, training: Training, below: Order) -> tuple[list[str], Members]:
         """Set `tensors` on this copy. Returns the phrases that get cones, and which images belong in them."""
         raise NotImplementedError
 
@@ -59,7 +60,7 @@ class Lift(Wrapper):
 
     def fitted(self, training: Training) -> "Lift":
         check_limit("The number of concepts", len(training.bank), MAX_LIFTED_CONCEPTS, "Filter the bank to use a lift.")
-        fitted, below = copy.copy(self), concept_order(training.bank, self.meanings, training.held_out).to(self.device)
+        fitted, below = copy.copy(self), concept_order(training.bank, self.meanings, training.held_out)
         phrases, members = fitted._learn(training, below)
         directions = fitted._directions(phrases)
         points = fit_cones(fitted, fitted.embed(training.features), members, directions, below, training.seed)
@@ -75,7 +76,7 @@ class LabelLift(Lift):
     constants: ClassVar = Lift.constants | {"class_sharpness": 12.0, "class_pull": 0.5}
     shapes: ClassVar = Lift.shapes | {"centres": "C D"}
 
-    def _learn(self, training: Training, below: Tensor) -> tuple[list[str], Members]:
+    def _learn(self, training: Training, below: Order) -> tuple[list[str], Members]:
         self.inner, links = cast(LabelAlignment, self.inner).aligned(training, below)
         self.tensors = {"centres": self.inner.tensors["directions"][len(training.bank) :]}
         by_class = links.T.contiguous()
@@ -90,15 +91,17 @@ class LabelLift(Lift):
 _TEACHER_SHARE, _SAMPLE, _FAMILY_SHARE, _PHRASE_PRIOR = 0.04, 10_000, 0.02, 5
 
 
-def _taught(images: Tensor, directions: Tensor, below: Tensor) -> Members:
-    sample = images[:: max(1, len(images) // _SAMPLE)] @ directions.T
-    cutoff = sample.topk(max(1, round(_TEACHER_SHARE * len(sample))), dim=0).values[-1]
-    parents = below.any(0).nonzero()[:, 0]
-    is_child = below[:, parents].float()
+def _taught(images: Tensor, directions: Tensor, below: Order) -> Members:
+    sample = images[:: max(1, len(images) // _SAMPLE)]
+    count, parents = max(1, round(_TEACHER_SHARE * len(sample))), below.parents.to(images.device)
+    cutoff = torch.cat(
+        [(sample @ part.T).topk(count, dim=0).values[-1] for part in directions.split(block_size(len(sample)))]
+    )
+    enough = _FAMILY_SHARE * below.descendants[below.parents].to(images)
 
     def members(rows: Tensor) -> Tensor:
         own = (images[rows] @ directions.T >= cutoff).float()
-        return own.index_add(1, parents, (own @ is_child > _FAMILY_SHARE * is_child.sum(0)).float()) > 0
+        return own.index_add(1, parents, (below.summed(own) > enough).float()) > 0
 
     return members
 
@@ -110,7 +113,7 @@ class TeacherLift(Lift):
     constants: ClassVar = Lift.constants | {"teacher_mix": 0.25}
     shapes: ClassVar = Lift.shapes | {"mean": "F", "centre": "D", "student": "F D", "text_centre": "D"}
 
-    def _learn(self, training: Training, below: Tensor) -> tuple[list[str], Members]:
+    def _learn(self, training: Training, below: Order) -> tuple[list[str], Members]:
         features, unit, phrases = (
             self.whole(training.features),
             self.inner.embed(training.features),

@@ -134,12 +134,12 @@ class HypCBM(BudgetedModel):
             return replace(scorer, eta=found.eta)
         if self.eta != "auto":
             return replace(scorer, eta=float(self.eta))
-        fit, validation = examples.validation_split()
         if isinstance(scorer, RegionConeScorer):
             # Its cones were placed for this η, and accuracy must not move the boundary of what is true.
             scorer = replace(scorer, eta=scorer.backbone.settings["eta"])
-            active = float((scorer.scores(validation.features) > 0).float().mean())
-            return replace(scorer, sweep=[[scorer.eta, active, None]])
+            examples.alike(scorer, noted := replace(scorer, sweep=[[scorer.eta, examples.active_share(scorer), None]]))
+            return noted
+        fit, validation = examples.validation_split()
         trial, concepts = self._placed(base, fit)
         head = matrix_head(fit, concepts) if self.head == "matrix" else None
         eta, rows = sweep_eta(trial, self.head_fitter(fit), validation, head)

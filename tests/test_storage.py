@@ -59,6 +59,17 @@ def test_files_of_earlier_releases_give_the_same_predictions(file, saved_anew, t
     assert np.allclose(model.predict_logits(images), expected["unedited"], atol=1e-3)
 
 
+def test_stored_lessons_and_classes_still_count_in_a_refit(train):
+    model = hc.load(FIXTURES / "format-2" / "HypCBM-taught.safetensors", backbone=toys.backbone())
+    assert [(edit.action, edit.concept) for edit in model.edits_[2:]] == [
+        ("teach", "fur"), ("teach", "rust"), ("add class", "van"),
+    ]  # fmt: skip
+    shown = toys.images(4, seed=7, classes=[*toys.CLASSES, "van"])
+    assert torch.allclose(model.edits_[2].yes.features, model.backbone_.features(shown[shown.labels == "cat"]))
+    model.use_training_data(train).ban("paws")
+    assert (model.predict(shown[shown.labels == "van"]) == "van").mean() >= 0.75
+
+
 def test_every_model_class_and_the_bank_have_a_fixture():
     assert {file.stem for file in FIXTURES.glob("format-*/*.safetensors")} >= set(toys.MODEL_NAMES)
     assert hc.load_concepts(FIXTURES / "format-1" / "bank.json") == toys.bank()

@@ -97,6 +97,12 @@ class Bench:
         """The model and the test pictures' features, in float64."""
         return in_float64(model.bottleneck_), model.bottleneck_.features(self.test).cpu().double()
 
+    def there(self, tensor: Tensor) -> Tensor:
+        """`tensor`, unless the work has fallen back to another device."""
+        if tensor.device.type != self.device.type:
+            raise RuntimeError(f"The result is on {tensor.device}, and not on {self.device}.")
+        return tensor
+
     def error_of(self, model: Any) -> float:
         """How far the model's answers are from those of its own weights in float64."""
         wide, features = self.exact(model)
@@ -119,13 +125,16 @@ def _exact_tower(bench: Bench) -> tuple[Any, Any]:
 
 def _embedding(bench: Bench, precision: str) -> float:
     backbone = bench.pair(precision)
-    return gap(backbone.whole(backbone.features(bench.test)), _exact_tower(bench)[1].pooler_output)
+    return gap(backbone.whole(bench.there(backbone.features(bench.test))), _exact_tower(bench)[1].pooler_output)
 
 
 def _phrases(bench: Bench) -> float:
     names, reader = small_bank().names, from_pretrained("AutoProcessor", str(bench.folder)).tokenizer
     tokens = reader(names, padding="max_length", max_length=8, return_tensors="pt").input_ids
-    return gap(bench.pair(bench.half).phrases(names), _exact_network(bench).text_model(input_ids=tokens).pooler_output)
+    return gap(
+        bench.there(bench.pair(bench.half).phrases(names)),
+        _exact_network(bench).text_model(input_ids=tokens).pooler_output,
+    )
 
 
 def _regions(bench: Bench) -> float:
@@ -149,6 +158,9 @@ def _solver(bench: Bench, sparse: bool, **options: Any) -> float:
     X = (random.standard_normal((500, 60)) - sparse).clip(0 if sparse else -9).astype(np.float32)
     y = (X[:, :5] + X[:, 5:10] + random.standard_normal((500, 5))).argmax(1)
     head = fit_path(scipy.sparse.csr_matrix(X) if sparse else X, y, (2, 6), device=bench.device, **options)[6]
+    # Only CUDA takes sparse rows.
+    if not sparse or bench.device.type == "cuda":
+        bench.there(head.weight)
     return gap(head.objective, fit_head(X.astype(float), y, head.lam, tol=1e-5, device=CPU, **options).objective)
 
 # %% ../../nbs/api/device_check/paths.ipynb #bb0ea91e

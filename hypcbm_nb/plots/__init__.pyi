@@ -11,3 +11,4 @@ from .charts import scaling_law as scaling_law
 from .charts import table as table
 from .charts import threshold as threshold
 from .charts import corrections as corrections
+from .pictures import gallery as gallery

@@ -56,7 +56,7 @@ def test_the_label_free_lift_over_the_bridge_is_grounded(sample):
     assert model.note == "" and hc.evaluate.grounding(model, *sample).auroc.mean() > 0.7
 
 
-@pytest.mark.skipif(not has_int8(), reason="8-bit products take minutes without AVX-512 VNNI")
+@pytest.mark.skipif(not has_int8(), reason="8-bit products take minutes without AVX2")
 def test_siglip_in_8_bits_is_near_its_float32():
     rounded, exact = (hc.load_backbone("siglip2", device="cpu", precision=name) for name in ("int8", "float32"))
     photos, phrases = list(hc.load_images("sample-photos")[:2]), ["a spoon", "black and white stripes on the wings"]

@@ -18,7 +18,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .int8 import Int8Linear
+from .int8 import IN_LANES, Int8Linear
 from ..common.devices import Device, has_bfloat16, has_int8, pick_device
 from ..common.errors import check_choice
 from ..common.hub import fingerprint, hub_commit, hub_file, model_files
@@ -145,7 +145,7 @@ class ImageEncoder(Pretrained):
     def name(self) -> str:
         """Everything that the output depends on."""
         # Release 0.1.0 rounded in another way, and cached that as "int8".
-        precision = self.precision.replace("int8", "int8-turned")
+        precision = self.precision.replace("int8", "int8-lanes" if IN_LANES else "int8-turned")
         return f"{self._recipe()} {precision} {self.fingerprint}"
 
     def _recipe(self) -> str:

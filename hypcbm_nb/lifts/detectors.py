@@ -12,8 +12,6 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from .order import Order
-
 # %% ../../nbs/api/lifts/detectors.ipynb #336f271b
 class Views(NamedTuple):
     """Unit vectors of some pictures: (N, D) `whole` and (N, R, D) `regions`."""

@@ -22,11 +22,11 @@ from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
 from ..common.names import readable
 from ..concepts.bank import Concept, concept_key
 from ..concepts.vocabulary import everyday_things, is_usual_part
-from ..geometry.cones import angle_from_projection, half_aperture
+from ..geometry.cones import angle_from_projection, boundary_cosine, half_aperture
 from .base import Training, Wrapper, learned
 from .detectors import Detectors, Views, chance_spread, matching, tops
-from .nesting import LEAF_NORM, boundary_cosine, generality_norms, nested
-from .order import concept_order
+from .nesting import LEAF_NORM, generality_norms, nested
+from .order import Order, concept_order
 from .phrases import EVERYDAY, Vocabulary, contrasted
 from .presence import from_phrases, from_pictures
 from .qualities import steadied, with_descriptions
@@ -35,6 +35,8 @@ from .turning import turned
 
 # %% ../../nbs/api/lifts/grounded.ipynb #a07018ca
 _MOST_SEEN, _SAMPLE, _EVERYWHERE, _KIN, _KIN_SOFTNESS = 0.75, 5000, (0.75, 1.5), 0.45, 0.03
+# The scores of the sample that are held at once. From 20,000 concepts on, the sample shrinks.
+_SCORES = 100_000_000
 
 
 def _answered_rows(answers: Tensor) -> Tensor:

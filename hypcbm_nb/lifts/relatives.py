@@ -11,33 +11,36 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ..common.blocks import block_size
 from .detectors import Detectors, Views, pulled
+from .order import Order
 
 # %% ../../nbs/api/lifts/relatives.ipynb #7def3aad
 _SLACK, _QUORUM, _INSIDE, _STATED = 1.0, 0.25, 0.3, 0.05
 
 
-def agreed(shown: Tensor, below: Tensor, clarity: Tensor, stated: Tensor) -> Tensor:
-    """(N, M) where each concept should hold, given where it is `shown` and the (M, M) order `below`.
+def agreed(shown: Tensor, below: Order, clarity: Tensor, stated: Tensor) -> Tensor:
+    """(N, M) where each concept should hold, given where it is `shown` and the order `below`.
 
     `clarity` is each phrase's top in spreads, and `stated` marks the concepts whose parents the bank gives.
     """
-    parents = below.any(0).nonzero()[:, 0]
-    family, weaker, marks = below[:, parents], (clarity + _SLACK * ~stated)[:, None] < clarity[parents], shown.float()
-    votes, own = marks @ family.float(), marks[:, parents]
+    weaker, marks = (clarity + _SLACK * ~stated)[below.child] < clarity[below.parent], shown.float()
+    votes, own = below.summed(marks), marks[:, below.parents]
     enough = votes >= _QUORUM * (votes * own).sum(0) / own.sum(0).clamp_min(1)
-    grown = marks.index_copy(1, parents, own.maximum(enough & (marks @ (family & ~weaker).float() > 0)))
-    inside = grown.T @ grown[:, parents] / grown.sum(0).clamp_min(1)[:, None]
-    bounds = family & weaker & (inside >= torch.where(stated, _STATED, _INSIDE)[:, None])
-    return (grown > 0) & ((1 - grown[:, parents]) @ bounds.float().T == 0)
+    grown = shown.index_copy(1, below.parents, (own > 0) | (enough & (below.where(~weaker).summed(marks) > 0)))
+    doubted, pictures = below.where(weaker), grown.T.contiguous()
+    pairs = torch.stack([doubted.child, doubted.parent], 1).split(block_size(len(shown)))
+    inside = torch.cat([pictures[some].all(1).sum(1) for some in pairs]) / pictures.sum(1).clamp_min(1)[doubted.child]
+    bounds = doubted.where(inside >= torch.where(stated, _STATED, _INSIDE)[doubted.child])
+    return grown & (bounds.inherited((~grown[:, below.parents]).float()) == 0)
 
 # %% ../../nbs/api/lifts/relatives.ipynb #df906f4a
 _RIDGE, _STRAY = 3.0, 0.2
 
 
-def reconciled(detectors: Detectors, views: Views, below: Tensor, clarity: Tensor, stated: Tensor) -> Detectors:
+def reconciled(detectors: Detectors, views: Views, below: Order, clarity: Tensor, stated: Tensor) -> Detectors:
     """Detectors that hold where `agreed` says. One of infinite `clarity` is left as it is."""
-    if not below.any():
+    if not len(below.parents):
         return detectors
     shown = (odds := detectors(views)) > 0
     wanted = agreed(shown, below, clarity, stated)

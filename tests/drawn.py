@@ -30,7 +30,7 @@ def plate(random, damage):
     grain = random.normal(random.uniform(130, 180), 8, (224, 224, 1)) + random.normal(0, 5, (224, 1, 1))
     draw = ImageDraw.Draw(image := Image.fromarray(grain.repeat(3, 2).astype(np.uint8)))
     if damage == "crack":
-        walk = np.cumsum(random.normal((9, 0), (3, 9), (26, 2)), 0) + (0, random.integers(70, 150))
+        walk = np.cumsum(random.normal((9, 0), (3, 9), (26, 2)), 0) + np.array([0, random.integers(70, 150)])
         draw.line(walk.flatten().tolist(), (25, 25, 25), 3)
     for x, y in random.integers(20, 200, (6 * (damage in ("holes", "rust")), 2)):
         for dx, dy in random.normal(0, 7, (40, 2)) if damage == "rust" else [(0, 0)]:

@@ -94,7 +94,8 @@ def test_a_saved_model_takes_the_path_of_the_machine(siglip, tmp_path, monkeypat
     monkeypatch.setenv("HYPCBM_PRECISION", "bfloat16")
     model = hc.HypCBM(toys.bank(), hc.load_backbone(siglip, precision="fast", device="cpu"), budgets=()).fit(data)
     monkeypatch.delenv("HYPCBM_PRECISION")
-    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: int8)
+    for instructions in ("_is_vnni_supported", "_is_avx2_supported"):
+        monkeypatch.setattr(torch.cpu, instructions, lambda: int8)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bfloat16)
     moved = hc.load(model.save(tmp_path / "model.safetensors"), device="cpu")
     encoders = [each.backbone_.flat().image_encoder for each in (model, moved)]
@@ -124,6 +125,9 @@ def test_other_methods_take_the_whole_vector(siglip, kind):
     lifted = kind.islower()
     backbone = hc.load_backbone(siglip, lift=kind if lifted else None)
     model = hc.HypCBM(toys.bank(), backbone, eta=2.2) if lifted else getattr(hc.baselines, kind)(toys.bank(), backbone)
+    if kind == "LFCBM":
+        # An untrained encoder's scores are so alike that a larger head is past what float32 resolves.
+        model.set_params(budget=3, budgets=())
     features = model.fit(data := toys.images(8)).backbone_.features(data)
     assert np.array_equal(model.transform(features), model.transform(features.index_fill(1, torch.arange(32, 544), 1)))
 

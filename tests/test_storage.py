@@ -66,8 +66,10 @@ def test_stored_lessons_and_classes_still_count_in_a_refit(train):
     ]  # fmt: skip
     shown = toys.images(4, seed=7, classes=[*toys.CLASSES, "van"])
     assert torch.allclose(model.edits_[2].yes.features, model.backbone_.features(shown[shown.labels == "cat"]))
+    # "Paws" has no weight, so the refit must find the stored head again. Without the vans it would lose their class.
+    before = model.predict_proba(shown)
     model.use_training_data(train).ban("paws")
-    assert (model.predict(shown[shown.labels == "van"]) == "van").mean() >= 0.75
+    assert before[:, -1].max() > 0.05 and np.allclose(model.predict_proba(shown), before, atol=0.01)
 
 
 def test_every_model_class_and_the_bank_have_a_fixture():

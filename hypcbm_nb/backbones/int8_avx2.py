@@ -36,7 +36,7 @@ def longest_lane(row: Any) -> Any:
         longest = max(longest, even, both - even)
     return np.sqrt(longest)
 
-# %% ../../nbs/api/backbones/int8_avx2.ipynb #5c728e15
+# %% ../../nbs/api/backbones/int8_avx2.ipynb #e208b8d8
 def _write_tile(context: Any, code: Any, signature: Any, arguments: Any) -> None:
     byte, word, index = ir.IntType(8), ir.IntType(32), ir.IntType(64)
     bytes_, shorts, words = ir.VectorType(byte, 32), ir.VectorType(ir.IntType(16), 16), ir.VectorType(word, 8)
@@ -82,7 +82,7 @@ _tile = intrinsic(lambda context, inputs, weights, out, runs, out_stride: (types
 def _multiply(inputs: Any, weights: Any, out: Any) -> None:
     for task in prange(-(-len(weights) // _PANEL) * len(inputs)):
         panel, down = divmod(np.int64(task), len(inputs))
-        for across in range(panel * _PANEL, min((panel + 1) * _PANEL, len(weights))):
+        for across in range(panel * _PANEL, min(int(panel + 1) * _PANEL, len(weights))):
             corner = out.ctypes.data + down * _ROWS * out.strides[0] + across * _COLUMNS * out.itemsize
             _tile(inputs[down].ctypes.data, weights[across].ctypes.data, corner, inputs.shape[1], out.strides[0])
 

@@ -113,7 +113,7 @@ def candidates(photos: Photos) -> dict[Phrase, set[str]]:
         found |= {Phrase(part.lower(), "extra"): {"object"} for part in outer_parts(sense) if name not in part}
     return found
 
-# %% ../../nbs/api/concepts/search.ipynb #5044b721
+# %% ../../nbs/api/concepts/search.ipynb #46ba8704
 # Mean confirmations at which trust starts and is full.
 _TRUST = {
     "thing": (0.92, 0.99),
@@ -169,7 +169,7 @@ def confirmations(photos: Photos, found: dict[Phrase, set[str]]) -> Tensor:
     among_all = leads(photos.views, directions, photos.directions(nouns))
     # "Black mask" would win at any mask and at anything black, unless it must beat its own words.
     words = [Phrase(p.text.split()[end], "part") for p in nouns if p.role == "trait" for end in (0, -1)]
-    # A part may lose to the name of its whole. What need not be there at all may not, or it would stand in for the name.
+    # A part may lose to the name of its whole. What need not be there may not, or it would stand in for the name.
     confirmed = leads(photos.views, directions, photos.directions([p for p in nouns if p not in namelike] + words))
     won = winners(photos, {phrase: min(of) for phrase, of in found.items() if phrase.role == "description"})
     for column, (phrase, subjects) in enumerate(found.items()):

@@ -229,13 +229,14 @@ def _supcbm(s: Study) -> pd.DataFrame:
     ]
     return pd.concat([*tables, ablation(model, s.train, s.test, "k", range(1, 6))], ignore_index=True)
 
-# %% ../../nbs/api/evaluate/suite.ipynb #2c34382b
+# %% ../../nbs/api/evaluate/suite.ipynb #5805a739
 _LEAKY = ("SupCBM", "SupCBM, random pooling", "SupCBM, learned head", "LaBo", "HypCBM", "Random concepts")
 
 
 def _spread(s: Study) -> ImageSet:
     """`images` of the test set, evenly spaced, since a folder's images come class by class."""
-    return s.test[np.linspace(0, len(s.test) - 1, min(s.images, len(s.test))).round().astype(int)]
+    spread: ImageSet = s.test[np.linspace(0, len(s.test) - 1, min(s.images, len(s.test))).round().astype(int)]
+    return spread
 
 
 def _locality(s: Study) -> pd.DataFrame:

@@ -69,7 +69,9 @@ def accuracy():
         if name == "birds":
             print(colours_right(found, test.labels))
         if name == "voc4":
-            print(hc.evaluate.concept_truth(model, voc(annotations=DATA / "voc4/concepts.csv")[1]).to_string())
+            annotated = voc(annotations=DATA / "voc4/concepts.csv")[1]
+            named = set(annotated.annotations) & set(model.concepts_)
+            print(hc.evaluate.concept_truth(model, annotated).to_string() if named else "No concept is annotated.")
 
 
 def stamped(image):
@@ -108,7 +110,8 @@ def senses():
 
 
 def timing():
-    data, backbone = birds(12)[0], hc.load_backbone("siglip2")
+    (train, test), backbone = birds(12), hc.load_backbone("siglip2")
+    data = hc.ImageSet([*train.refs, *test.refs[::2]], np.r_[train.labels, test.labels[::2]])
     features = backbone.features(data)
     with tempfile.TemporaryDirectory() as os.environ["HYPCBM_CACHE"]:
         for run in ("first", "again"):

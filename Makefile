@@ -12,8 +12,9 @@ lab: .venv/installed
 	test -f hypcbm-demo/explore.ipynb || cp nbs/tutorials/01_five_minutes.ipynb hypcbm-demo/explore.ipynb
 	$(RUN) jupyter lab hypcbm-demo/explore.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
 
+# The tests are too small to keep two threads busy, so there are two processes, each with whole files.
 test: .venv/installed-dev
-	$(RUN) pytest
+	$(RUN) OMP_NUM_THREADS=1 pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 check: .venv/installed-dev
 	$(RUN) ruff check .

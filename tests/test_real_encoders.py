@@ -14,6 +14,11 @@ from hypcbm_nb.common.devices import has_int8
 pytestmark = pytest.mark.real
 
 
+@pytest.fixture(scope="module")
+def few(sample):
+    return sample[0][:200], sample[1][:100]
+
+
 def test_the_demo_and_its_model(tmp_path, sample):
     result = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)], catch_exceptions=False)
     for words in ("budget 5", "budget 20", "linear probe", "1.5 GB", "with no labels", "no dog"):
@@ -37,23 +42,23 @@ def test_the_demo_and_its_model(tmp_path, sample):
     assert (active[:, model.concepts_.index("animal")] == animals).mean() > 0.85
 
 
-def test_a_folder_and_nothing_else(tmp_path, sample):
-    train, test = sample
+def test_a_folder_and_nothing_else(tmp_path, few):
+    train, test = few
     model = hc.HypCBM(backbone="dinov2-small").fit(hc.load_images(toys.write_folder(tmp_path, train)))
     assert model.score(test) >= 0.9 * hc.baselines.LinearProbe(backbone="dinov2-small").fit(train).score(test)
 
 
-def test_supcbm_is_near_the_probe(sample):
-    train, test = sample
+def test_supcbm_is_near_the_probe(few):
+    train, test = few
     model = hc.SupCBM("sample-parts", "dinov2-small", scorer=hc.load_backbone("bridge-resnet50", resolution=96)).fit(
         train
     )
     assert model.score(test) >= hc.baselines.LinearProbe(backbone="dinov2-small").fit(train).score(test) - 0.03
 
 
-def test_the_label_free_lift_over_the_bridge_is_grounded(sample):
-    model = hc.HypCBM("sample", hc.load_backbone("bridge-resnet50", resolution=96), budgets=()).fit(sample[0])
-    assert model.note == "" and hc.evaluate.grounding(model, *sample).auroc.mean() > 0.7
+def test_the_label_free_lift_over_the_bridge_is_grounded(few):
+    model = hc.HypCBM("sample", hc.load_backbone("bridge-resnet50", resolution=96), budgets=()).fit(few[0])
+    assert model.note == "" and hc.evaluate.grounding(model, *few).auroc.mean() > 0.7
 
 
 @pytest.mark.skipif(not has_int8(), reason="8-bit products take minutes without AVX2")

@@ -194,7 +194,7 @@ def explore(**options: Any) -> None:
 # %% ../nbs/api/command_line/cli.ipynb #61588a07
 @main.command()
 @_options(_data, _backbone)
-@click.option("--size", type=int, help="The most concepts to find; by default 8 a class, from 60 to 600.")
+@click.option("--size", type=int, help="The most concepts to find; by default 8 a class, from 100 to 600.")
 @click.option("--candidates", multiple=True, help="A bank file whose phrases are tried too; repeatable.")
 @click.option("--extend", multiple=True, help="A bank file to keep whole and add to; repeatable.")
 @_bank_file

@@ -16,6 +16,14 @@ CELLS = [
     "hc.explore(model, test)",
     "hc.widgets.ConePlayground()",
 ]
+REASONS = """
+cat, found = hc.load_images('sample-photos')[2], hc.HypCBM().fit(train[:300])
+why = found.explain(cat)
+reasons = why.contributions.query('contribution > 0')[:3]
+maps = [found.locate(cat, concept) for concept in reasons.concept]
+captions = [f'{row.concept}: {row.contribution:+.1f}' for row in reasons.itertuples()]
+hc.plots.gallery([cat, *(each.overlay(440) for each in maps)], [f'{why.label}, because of', *captions], side=220)
+"""
 
 
 sys.path.insert(0, str(ROOT / "tests" / "browser"))
@@ -31,7 +39,7 @@ def take(page: Any, out: Path) -> None:
     lab.drawn(page)
     page.locator(".hc-panel-image [type=file]").set_input_files(ROOT / "hypcbm_nb" / "assets" / "photo-cat.jpg")
     page.locator('.hc-photo [title="photo-cat.jpg"]').wait_for()
-    page.locator(".hc-reason button").first.click()
+    page.locator(".hc-reason button", has_text="whiskers").click()
     page.locator(".hc-thumb .hc-heat[style*=url]").nth(11).wait_for()
     lab.click(page, "Centre")
     shoot(".hc-explorer", "explorer")
@@ -55,6 +63,12 @@ def main(out: Path) -> None:
     ):
         page.locator("section.hc:has([name=eta])").screenshot(path=out / "playground.png", timeout=1_200_000)
         take(page, out)
+        lab.command(page, "apputils:change-theme", theme="JupyterLab Light")
+        lab.show(page, REASONS)
+        row = page.locator("div:has(> div > img[alt$='because of'])")
+        row.wait_for(timeout=600_000)
+        row.evaluate("node => Object.assign(node.style, {width: 'max-content', fontSize: '20px', padding: '8px'})")
+        row.screenshot(path=out / "reasons.png")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,9 @@ class Task:
 def checked_task(X: Any, y: Any, sample_weight: Any) -> Task:
     """The task that the arguments of `fit` pose."""
     data, labels = labelled(X, y, unread=True)
-    check_classification_targets(labels)
+    # It would warn that one photo for each of many named classes may be a regression problem.
+    if labels.dtype.kind != "U":
+        check_classification_targets(labels)
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(

@@ -15,8 +15,13 @@ import click
 
 # %% ../nbs/api/command_line/cli.ipynb #04f13b78
 def _run(command: str, options: dict[str, Any]) -> None:
+    said = set[str]()
+
     def show(message: Warning | str, *details: Any, **more: Any) -> None:
-        click.echo(f"Note: {message}", err=True)
+        # An experiment fits many times, and each fit warns anew.
+        if (note := f"Note: {message}") not in said:
+            said.add(note)
+            click.echo(note, err=True)
 
     try:
         with warnings.catch_warnings():

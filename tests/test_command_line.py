@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -122,3 +123,13 @@ def test_two_ranks_fill_one_cache_and_resume_after_a_kill(tiny_vit, tmp_path, em
     alone, encoder.forward = encoder.encode(list(data)).cpu(), None
     assert np.allclose(embed_images(encoder, data.refs), alone, atol=1e-4)
     assert "1200" in run("cache").stdout and "of 1 encoders" in run("cache", "--clear").stdout
+
+
+def test_a_note_is_said_once(monkeypatch):
+    def export(**options):
+        warnings.simplefilter("always")
+        for words in ("few photos", "odd names", "few photos"):
+            warnings.warn(words, hc.HypCBMWarning, stacklevel=1)
+
+    monkeypatch.setattr("hypcbm_nb.commands.export", export)
+    assert run("export", __file__).stderr == "Note: few photos\nNote: odd names\n"

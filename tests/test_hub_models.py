@@ -237,3 +237,12 @@ def test_a_hub_id_matches_transformers_on_trained_weights():
     name = "facebook/dinov2-small"
     expected = pooled(tf.AutoModel.from_pretrained(name), tf.AutoImageProcessor.from_pretrained(name))
     assert_same(backbone(name).image_encoder.encode(PICTURES), expected)
+
+
+@pytest.mark.parametrize("kind", ["uncropped", "naflex"])
+def test_perturbation_names_an_encoder_whose_inputs_follow_the_picture(kind, tmp_path):
+    model = hc.baselines.LinearProbe(backbone=backbone(saved(tmp_path, *VISION[kind]()))).fit(
+        PICTURES * 2, list("abab")
+    )
+    with pytest.raises(ValueError, match="inputs of one size"):
+        hc.evaluate.concept_perturbation(model, PICTURES)

@@ -164,7 +164,13 @@ def concept_perturbation(
         raise ValueError(
             f"Perturbation needs gradients, and the encoder {encoder.name!r} has no `differentiable` method."
         )
-    pixels = torch.stack([encoder.prepare(image) for image in as_images(images)]).to(model.backbone_.device) / 255
+    prepared = [encoder.prepare(image) for image in as_images(images)]
+    if not all(isinstance(each, Tensor) and each.shape == prepared[0].shape for each in prepared):
+        raise ValueError(
+            f"Perturbation needs inputs of one size, and those of the encoder {encoder.name!r} follow each picture. "
+            "Fit with a backbone of fixed resolution, such as 'siglip2'."
+        )
+    pixels = torch.stack(prepared).to(model.backbone_.device) / 255
     rows = []
     for bound, step in settings:
         changes = torch.cat(

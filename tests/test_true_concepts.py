@@ -13,6 +13,7 @@ import toys
 from scenes import THINGS
 
 import hypcbm_nb as hc
+from hypcbm_nb.evaluate.suite import EXPERIMENTS, Study
 
 BANK = hc.ConceptBank([hc.Concept(name, ("cat" if name in ("cat", "person") else "car",)) for name in THINGS])
 STORED = Path(__file__).parent / "fixtures" / "grounded"
@@ -58,6 +59,18 @@ def test_an_activation_is_equation_7_at_the_best_region(model, test):
     points, cones = lift.image_points(lift.features(test[:5])), lift.encode_text(model.concepts_)
     paper = torch.stack([hc.cone_activation(each, cones, model.eta_, curvature=0.1).amax(0) for each in points])
     np.testing.assert_allclose(model.transform(test[:5]), paper, atol=1e-5)
+
+
+def test_another_aperture_says_that_it_moves_what_is_true(plain, test):
+    with pytest.warns(hc.HypCBMWarning, match="placed for k=0.04"):
+        wide = hc.HypCBM(BANK, scenes.backbone(), budget=2, budgets=(), k=0.1).fit(plain)
+    assert (wide.transform(test) > 0).all()
+
+
+def test_the_ablation_of_eta_goes_to_both_sides_of_the_boundary(plain, test):
+    study = Study(plain, test, BANK, scenes.backbone(), budget=2)
+    rows = EXPERIMENTS["ablations"][0](study).query("parameter == 'eta'").set_index("value").active
+    assert rows.is_monotonic_increasing and rows.iloc[0] < rows["1.9"] < rows.iloc[-1]
 
 
 @pytest.mark.parametrize("name", ["HypCBM", "PCBM", "SparsePCBM", "LFCBM", "SupCBM"])

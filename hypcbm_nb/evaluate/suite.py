@@ -194,7 +194,10 @@ def _calibration(s: Study) -> pd.DataFrame:
 
 # %% ../../nbs/api/evaluate/suite.ipynb #9871af84
 def _etas(s: Study) -> list[float]:
-    return list(s.model.eta_sweep_.eta)
+    if len(swept := list(s.model.eta_sweep_.eta)) > 1:
+        return swept
+    # The grounded lift sweeps nothing. A hundredth of η moves each of its concepts by 2 in log-odds.
+    return [round(s.model.eta_ + step, 6) for step in (-0.02, -0.01, 0, 0.01, 0.02, 0.05)]
 
 # %% ../../nbs/api/evaluate/suite.ipynb #b9583336
 def _ablations(s: Study) -> pd.DataFrame:

@@ -135,6 +135,11 @@ class HypCBM(BudgetedModel):
         if self.eta != "auto":
             return replace(scorer, eta=float(self.eta))
         if isinstance(scorer, RegionConeScorer):
+            if scorer.k != base.k:
+                warn(
+                    f"These cones were placed for k={base.k:g}. With k={scorer.k:g}, an active concept is no longer "
+                    "one that is likely to be in the picture. Leave k out, unless you are studying it."
+                )
             # Its cones were placed for this η, and accuracy must not move the boundary of what is true.
             scorer = replace(scorer, eta=scorer.backbone.settings["eta"])
             examples.alike(scorer, noted := replace(scorer, sweep=[[scorer.eta, examples.active_share(scorer), None]]))

@@ -43,10 +43,12 @@ def broken_links() -> Iterator[str]:
         yield "The site has no index.html."
     for file, page in pages.items():
         for link in map(urlsplit, page.links):
+            if link.scheme:
+                continue
             target = (file.parent / unquote(link.path)).resolve() if link.path else file
             target = target / "index.html" if target.is_dir() else target
             found = unquote(link.fragment) in pages[target].anchors if target in pages else target.is_file()
-            if not (link.scheme or found):
+            if not found:
                 yield f"{file.relative_to(SITE)}: broken link {link.geturl()}"
 
 

@@ -13,6 +13,8 @@ import toys
 
 import hypcbm_nb as hc
 from hypcbm_nb.common.files import cache_folder
+from hypcbm_nb.lifts.cone_fitting import ConeRecipe
+from hypcbm_nb.lifts.lift import Lift
 
 USER_CACHE = str(cache_folder())
 SCRATCH_CACHE = tempfile.TemporaryDirectory()
@@ -31,6 +33,11 @@ def _keep_real_embeddings(request, monkeypatch):
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("HYPCBM_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def short_lift(monkeypatch):
+    monkeypatch.setattr(Lift, "recipe", ConeRecipe(steps=60))
 
 
 @pytest.fixture

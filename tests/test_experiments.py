@@ -7,16 +7,10 @@ import toys
 
 import hypcbm_nb as hc
 from hypcbm_nb.evaluate import suite
-from hypcbm_nb.lifts.cone_fitting import ConeRecipe
-from hypcbm_nb.lifts.lift import Lift
 
+pytestmark = pytest.mark.usefixtures("short_lift")
 FAMILIES = {"animal": "canine feline rodent primate bird", "vehicle": "truck bicycle boat aircraft van"}
 KINDS = {f"{family} {kind}": (family, kind) for family, kinds in FAMILIES.items() for kind in kinds.split()}
-
-
-@pytest.fixture(autouse=True)
-def _short_lift(monkeypatch):
-    monkeypatch.setattr(Lift, "recipe", ConeRecipe(steps=60))
 
 
 @pytest.fixture(scope="module")

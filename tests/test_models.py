@@ -67,11 +67,7 @@ class Checked(hc.HypCBM):
     [Checked(backbone=hc.load_backbone("precomputed", text=toys.Hashed()), budget=2, budgets=(), eta=1.9)],
     expected_failed_checks=exempt,
 )
-def test_scikit_learns_estimator_checks(estimator, check, monkeypatch):
-    from hypcbm_nb.lifts.cone_fitting import ConeRecipe
-    from hypcbm_nb.lifts.lift import Lift
-
-    monkeypatch.setattr(Lift, "recipe", ConeRecipe(steps=60))
+def test_scikit_learns_estimator_checks(estimator, check, short_lift):
     check(estimator)
 
 

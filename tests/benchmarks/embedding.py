@@ -88,7 +88,7 @@ def phrases(voc, bank):
 
 
 def agreement(voc, bank):
-    """A fit in each format, and the int8 fit opened where the processor picks bfloat16."""
+    """A fit in each format, and the int8 fit opened where the processor picks float32."""
     train, test = hc.load_images(voc / "labels.csv", annotations=voc / "concepts.csv").split()
     rows, answers = {}, {}
 
@@ -99,12 +99,12 @@ def agreement(voc, bank):
         answers[name] = model.predict_proba(test), model.concept_proba(test)
 
     with tempfile.TemporaryDirectory() as folder:
-        for precision in ("int8", "bfloat16"):
+        for precision in ("int8", "float32"):
             with patch.dict(os.environ, HYPCBM_PRECISION=precision):
                 model = hc.HypCBM(voc / "bank.json", budgets=()).fit(replace(train, annotations=None))
             measure(precision, model)
             model.save(Path(folder) / f"{precision}.safetensors")
-        with patch.dict(os.environ, HYPCBM_PRECISION="bfloat16"):
+        with patch.dict(os.environ, HYPCBM_PRECISION="float32"):
             measure("moved", hc.load(Path(folder) / "int8.safetensors"))
     print(pd.DataFrame(rows).round(3).to_string())
     for what, here, there in zip(("Class", "Concept"), answers["int8"], answers["moved"], strict=True):

@@ -6,12 +6,14 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 import toys
 from click.testing import CliRunner
 
 import hypcbm_nb as hc
 from hypcbm_nb.cli import main
 from hypcbm_nb.concepts import vocabulary
+from hypcbm_nb.concepts.discovery import _arranged
 from hypcbm_nb.hierarchy.implications import rivals_in
 from hypcbm_nb.models.discovery import pictured_senses
 
@@ -137,6 +139,13 @@ def test_features_keep_wordnet_and_photos_choose_its_senses(pair):
     assert hc.HypCBM(None, pair).fit(pair.features(data), data.labels).bank_.source == "WordNet 3.0"
     assert "lifting device" not in hc.generate_concepts(data.classes)
     assert "lifting device" in hc.generate_concepts(data.classes, senses=pictured_senses(data, data.labels, pair))
+
+
+def test_a_things_parents_are_of_the_sense_that_was_meant():
+    things = [phrase for phrase in vocabulary.coarse_phrases() if phrase.role == "thing"]
+    parents = {concept.name: set(concept.parents) for concept in _arranged(things, torch.zeros(1, len(things)))}
+    assert parents["duck"] == {"bird", "animal"} and parents["car"] == {"vehicle"}
+    assert not any(parents[name] for name in ("turtle", "factory", "tin can", "jumper", "screw", "denim"))
 
 
 def test_the_vocabulary_is_well_formed():

@@ -61,7 +61,9 @@ def _arranged(phrases: list[Phrase], shown: Tensor) -> list[Concept]:
         counts = shown[:, columns].sum(1)
         if len(columns) > 1 and not group.endswith(_COMPATIBLE) and (counts > 1).sum() <= _OVERLAP * (counts > 0).sum():
             headings.append(Concept(group, parents=(phrases[columns[0]].part,), kind="choice"))
-    kinds = wordnet_pairs([phrase.text for phrase in phrases if phrase.role == "thing"] + list(everyday_kinds()))
+    # WordNet knows other senses, in which a turtle is a shirt and a factory a plant. So the subjects must agree too.
+    subjects = {phrase.text: {phrase.group} for phrase in phrases if phrase.role == "thing"} | everyday_kinds()
+    kinds = [(child, parent) for child, parent in wordnet_pairs([*subjects]) if subjects[child] <= subjects[parent]]
 
     def parents(phrase: Phrase) -> list[str]:
         if phrase.role == "description":

@@ -24,8 +24,8 @@ from sklearn.linear_model import SGDClassifier
 
 import hypcbm_nb as hc
 
-ROWS, BUDGETS = 10_000, (5, 10, 20, 50, 100)
-AUTHORS_LAMS = (1e-3, 5e-4, 1e-4, 5e-5, 1e-5, 5e-6)
+ROWS, HELD_OUT, BUDGETS = 5000, 1000, (5, 10, 20, 50, 100)
+AUTHORS_LAMS, SGD_SCALE = (1e-3, 5e-4, 1e-4, 5e-5, 1e-5, 5e-6), 10
 GLMNET = """
 suppressMessages(library(glmnet)); a <- commandArgs(TRUE); setwd(a[1])
 y <- scan("y.txt", quiet=TRUE); lams <- scan("lams.txt", quiet=TRUE)
@@ -39,7 +39,7 @@ cat(f$a0[, last], file="bias.txt"); cat(took[["user.self"]] + took[["sys.self"]]
 
 def activations(data, bank):
     """The scores as log-odds, on which the model's own mix of penalties is the paper's l1_ratio of 0.99."""
-    development = hc.load_images(data, verify=False).subset("train")[: ROWS + 3000]
+    development = hc.load_images(data, verify=False).subset("train")[: ROWS + HELD_OUT]
     model = hc.HypCBM(bank, budgets=()).fit(development[:ROWS])
     scores = model.bottleneck_.scorer.sharpness * model.transform(development)
     links = model.bottleneck_.links.T.numpy()
@@ -58,24 +58,27 @@ def ours(X, y, budgets, **options):
 
 
 def sgd(X, y):
-    dense, start = X.toarray(), time.process_time()
+    """The authors' λ and step sizes suit activations of up to about 1. On the log-odds themselves, SGD diverges."""
+    dense, start = X.toarray() / SGD_SCALE, time.process_time()
     options = {"penalty": "elasticnet", "l1_ratio": 0.99, "random_state": 0}
     fits = [SGDClassifier("log_loss", alpha=lam, **options).fit(dense, y) for lam in AUTHORS_LAMS]
-    weight, bias = [fit.coef_ for fit in fits], [fit.intercept_ for fit in fits]
-    return {"lam": AUTHORS_LAMS, "weight": weight, "bias": bias, "seconds": time.process_time() - start}
+    weight, bias = [fit.coef_ / SGD_SCALE for fit in fits], [fit.intercept_ for fit in fits]
+    lams = SGD_SCALE * np.array(AUTHORS_LAMS)
+    return {"lam": lams, "weight": weight, "bias": bias, "seconds": time.process_time() - start}
 
 
 def glmnet(X, y, lam, lower):
-    """Down to `lam` in steps of 10%: on a coarser path it can return nonsense."""
+    """Down to `lam` in steps of 5%: in steps of 10% it fails to converge."""
     onehot = np.eye(y.max() + 1)[y]
     largest = np.abs(X.T @ (onehot - onehot.mean(0))).max() / len(y) / 0.99
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        np.savetxt(folder / "lams.txt", np.geomspace(largest, lam, round(np.log(lam / largest) / np.log(0.9)) + 1))
+        np.savetxt(folder / "lams.txt", np.geomspace(largest, lam, round(np.log(lam / largest) / np.log(0.95)) + 1))
         np.savetxt(folder / "y.txt", y)
         scipy.io.mmwrite(folder / "x.mtx", X)
         subprocess.run(["Rscript", "-e", GLMNET.replace("\n", "; ").strip("; "), folder, f" {lower}"], check=True)
         (seconds, reached), weight, bias = (np.loadtxt(folder / f"{part}.txt") for part in ("done", "weight", "bias"))
+    assert np.isclose(reached, lam, rtol=1e-4), "glmnet stopped short"
     return {"lam": [reached], "weight": [weight], "bias": [bias], "seconds": seconds}
 
 

@@ -124,6 +124,9 @@ def test_perturbation_beats_random_noise_and_grows_with_its_bound(tiny_vit, trai
     model = hc.HypCBM(toys.bank(), hc.load_backbone(tiny_vit, text=toys.Hashed()), budgets=()).fit(train)
     attacked, noise = (hc.evaluate.concept_perturbation(model, train[:4], steps=steps).l2 for steps in (10, 0))
     assert attacked[0] < attacked[1:].min() and (attacked > 3 * noise).all()
+    # The first image gets the same noise alone as in a pair, and the standard error of two is half their distance.
+    one, two = (hc.evaluate.concept_perturbation(model, train[:count], [(8, 2)], steps=0) for count in (1, 2))
+    assert two.relative_se[0] == pytest.approx(abs(two.relative[0] - one.relative[0]), rel=0.01)
 
 
 def test_the_diagnosis_counts_what_it_names(model, test):

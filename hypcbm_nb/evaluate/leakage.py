@@ -176,12 +176,6 @@ def concept_perturbation(
         changes = torch.cat(
             [_largest_change(model, batch, bound / 255, step / 255, steps, generator) for batch in pixels.split(4)]
         )
-        rows.append(
-            (
-                bound,
-                step,
-                float(changes.norm(dim=1).mean()),
-                float((changes / model.bottleneck_.scale.span).square().mean(1).sqrt().mean()),
-            )
-        )
-    return pd.DataFrame(rows, columns=["bound", "step", "l2", "relative"]).assign(images=len(pixels))
+        relative = pd.Series((changes / model.bottleneck_.scale.span).square().mean(1).sqrt().tolist())
+        rows.append((bound, step, float(changes.norm(dim=1).mean()), relative.mean(), len(pixels), relative.sem()))
+    return pd.DataFrame(rows, columns=["bound", "step", "l2", "relative", "images", "relative_se"])

@@ -19,7 +19,7 @@ import plotly.offline
 ROOT = Path(__file__).parent.parent.resolve()
 SITE, QUARTO = ROOT / "_docs", ROOT / ".tools" / "quarto"
 BUILD = """
-export CONDA_PREFIX="$1" PATH="$PATH:$1/bin"
+export CONDA_PREFIX="$1" PATH="$PATH:$1/bin" PYTHONPATH="$PWD/scripts"
 for script in "$1"/etc/conda/activate.d/*.sh; do [ -f "$script" ] && . "$script"; done
 nbdev-docs --n-workers 0
 """

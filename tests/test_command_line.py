@@ -15,6 +15,7 @@ from sheets import workbook, written
 import hypcbm_nb as hc
 from hypcbm_nb.backbones.embedding import embed_images
 from hypcbm_nb.cli import main
+from hypcbm_nb.lifts import order
 
 
 def run(*arguments):
@@ -41,6 +42,9 @@ def test_fit_predict_report_and_evaluate(tiny_vit, train, tmp_path, monkeypatch)
 
 def test_the_readers_options_reach_every_command(tiny_vit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # WordNet lacks these names, and the thousands of nouns that would place them take half a minute to embed.
+    nouns = dict(list(order._reference_nouns().items())[::100])
+    monkeypatch.setattr(order, "_reference_nouns", lambda: nouns)
     data = hc.load_images(toys.write_folder(tmp_path / "photos", toys.images(8)))
     rows = [[name, "кот" if n < 16 else "пёс", int(n % 4 > 0)] for n, name in enumerate(data.names)]
     text = "\n".join(",".join(map(str, row)) for row in [["path", "label", "split"], *rows])

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import sem
 from sklearn.metrics import roc_auc_score
 
 import hypcbm_nb as hc
@@ -68,6 +69,7 @@ def teaching():
         rest = np.setdiff1d(np.flatnonzero(~np.isnan(truth)), [*yes, *no])
         rows.append([roc_auc_score(truth[rest], margins(each, features[rest], concept)) for each in (model, taught)])
     print(f"cub_seen, {len(rows)} attributes: AUROC of the phrase and after a lesson", np.mean(rows, 0).round(3))
+    print(f"95% interval of the gain, over the attributes: ± {1.96 * sem(np.diff(rows)[:, 0]):.3f}")
 
     train, test, bank = voc()
     model, rows = hc.HypCBM(bank, budgets=()).fit(without_annotations(train)), []
@@ -84,7 +86,7 @@ def teaching():
     table = pd.DataFrame(rows, columns=["concept", "yes", "name alone", "taught", "seconds"]).groupby("concept").mean()
     print(
         "voc4, a meaningless name: within-class AUROC",
-        pd.concat([table, table.mean().to_frame("mean").T]).round(3),
+        pd.concat([table, table.agg(["mean", "sem"])]).round(3),
         sep="\n",
     )
 
@@ -165,7 +167,8 @@ def novelty():
             ours = roc_auc_score(truth, np.r_[model.novelty(own), model.novelty(other)])
             softmax = roc_auc_score(truth, -np.r_[model.predict_proba(own), model.predict_proba(other)].max(1))
             kept, refused = model.is_known(own).mean(), 1 - model.is_known(other).mean()
-            print(f"{title} against {name}: kept {kept:.1%}, refused {refused:.1%},", end=" ")
+            print(f"{title} against {name}:", end=" ")
+            print(f"kept {kept:.1%} of {len(own)}, refused {refused:.1%} of {len(other)},", end=" ")
             print(f"AUROC {ours:.3f} (softmax {softmax:.3f})")
 
 

@@ -21,6 +21,19 @@ def methods(bank, labels):
     return models | ({"label-trained": hc.HypCBM(bank, "dinov2-small", budgets=())} if labels else {})
 
 
+def truth_of_objects(model, test):
+    table = hc.evaluate.concept_truth(model, test)
+    objects = table[~table.concept.isin(test.classes)].set_index("concept").within_class_auroc
+    own = {"within_class_auroc": objects.mean(), "person": objects["person"], "accuracy": model.score(test)}
+    return table.attrs["overall"] | own
+
+
+def half_interval(model, test):
+    """Of 95%, by bootstrap over the photos."""
+    draws = np.random.default_rng(0).integers(len(test), size=(100, len(test)))
+    return 1.96 * pd.DataFrame([truth_of_objects(model, test[rows]) for rows in draws]).std()
+
+
 def voc(root, labels):
     folder = root / "voc4"
     train, test = hc.load_images(folder / "labels.csv", annotations=folder / "concepts.csv").split()
@@ -30,14 +43,12 @@ def voc(root, labels):
     boxes = pd.read_csv(folder / "boxes.csv")
     rows = {"probe": {"accuracy": hc.baselines.LinearProbe().fit(plain).score(test)}}
     for name, model in models.items():
-        table = hc.evaluate.concept_truth(model, test)
-        objects = table[~table.concept.isin(test.classes)].set_index("concept").within_class_auroc
-        rows[name] = table.attrs["overall"] | {"within_class_auroc": objects.mean(), "person": objects["person"]}
-        rows[name]["accuracy"] = model.score(test)
+        rows[name], rows[f"{name} ±"] = truth_of_objects(model, test), half_interval(model, test).to_dict()
         if name in ("default", "annotated"):
             hits = hc.evaluate.pointing(model, test, boxes)
             for size, part in hits.groupby(np.where(hits.chance < 0.25, "small", "large")):
                 rows[name] |= {f"pointing, {size}": part.hit.mean(), f"chance, {size}": part.chance.mean()}
+                rows[f"{name} ±"][f"pointing, {size}"] = 1.96 * part.hit.sem()
     shuffled = hc.HypCBM(bank.shuffled(), budgets=()).fit(plain)
     print(
         "Shuffled links change no score:", np.array_equal(shuffled.transform(test), models["default"].transform(test))
@@ -55,7 +66,8 @@ def birds(root, labels):
         bank.with_links(usual[bank.names].to_numpy().T >= 50, list(usual.index)), labels
     ).items():
         table = hc.evaluate.concept_truth(model.fit(replace(data, annotations=None)), data)
-        rows[name] = table[table.positives >= 20][["auroc", "within_class_auroc", "precision", "recall"]].mean()
+        common = table[table.positives >= 20][["auroc", "within_class_auroc", "precision", "recall"]]
+        rows[name], rows[f"{name} ±"] = common.mean(), 1.96 * common.sem()
     return pd.DataFrame(rows)
 
 
@@ -64,6 +76,7 @@ def parts(root, labels):
     points["part"] = "bird " + points.part.str.replace("left |right ", "", regex=True)
     hits = hc.evaluate.pointing(hc.HypCBM(["bird", "water"], budgets=()).fit(test[::25]), test, points)
     unseen = hits[~hits.image.isin(test.names[:750:3])]
+    print(f"95% interval over the crops: ± {1.96 * hits.groupby('image').hit.mean().sem():.3f}")
     print(f"All: {hits.hit.mean():.3f}, chance {hits.chance.mean():.3f}. Unseen crops: {unseen.hit.mean():.3f}")
     return hits.groupby("concept").hit.mean()
 

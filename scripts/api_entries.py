@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-_LINE = 100
+_LINE, _LONGEST_DEFAULT = 100, 50
+_OURS = "hypcbm_nb|__main__"
 _MODULES = r"\b(?:__main__|hypcbm_nb|collections|typing|numpy|pandas|pathlib|os|PIL)\.(?:\w+\.)*|torch\.(?=Tensor)"
 
 
@@ -18,12 +19,14 @@ def signature(name: str, symbol: Any) -> str:
     if inspect.isclass(symbol) and issubclass(symbol, Exception):
         return f"```python\nclass {name}({symbol.__mro__[1].__name__})\n```"
     whole = inspect.signature(symbol)
-    hidden = [own for own in whole.parameters if own in ("self", "cls") or own.startswith("_")]
-    shown = whole.replace(parameters=[each for own, each in whole.parameters.items() if own not in hidden])
+    kept = [each for own, each in whole.parameters.items() if own not in ("self", "cls") and own[0] != "_"]
+    shown = whole.replace(
+        parameters=[each.replace(default=...) if len(repr(each.default)) > _LONGEST_DEFAULT else each for each in kept]
+    )
     text = str(shown.replace(return_annotation=shown.empty) if inspect.isclass(symbol) else shown)
     text = re.sub(r"numpy\.ndarray\[.*?numpy\.dtype\[.*?\]\]", "ndarray", text)
     text = re.sub(r"<class '([\w.]+)'>", r"\1", text)
-    text = re.sub(r"<.*?(?:factory| at 0x\w+)>", "...", text)
+    text = re.sub(r"<.*?(?:factory| at 0x\w+)>|Ellipsis", "...", text)
     text = re.sub(_MODULES, "", text)
     if len(name + text) > _LINE:
         text = re.sub(r", (?=\*|\w+[:=])", ",\n    ", text).replace("(", "(\n    ", 1)
@@ -44,14 +47,14 @@ def prose(docstring: str | None) -> str:
 
 
 def members(owner: type) -> list[str]:
-    """The class's own public methods and properties that have a docstring."""
+    """The public methods and properties that are written, with a docstring, in the class itself."""
     entries = []
-    for name in (name for name in vars(owner) if not name.startswith("_")):
-        member = getattr(owner, name, None)
-        if isinstance(member, property | cached_property) and member.__doc__:
-            entries += [f"```python\n.{name}\n```", prose(member.__doc__)]
-        elif (inspect.isfunction(member) or inspect.ismethod(member)) and member.__doc__:
-            entries += [signature(f".{name}", member), prose(member.__doc__)]
+    for name, member in vars(owner).items():
+        function = getattr(member, "fget", None) or getattr(member, "func", None) or getattr(member, "__func__", member)
+        if not name.startswith("_") and inspect.isfunction(function) and function.__doc__:
+            is_value = isinstance(member, property | cached_property)
+            heading = f"```python\n.{name}\n```" if is_value else signature(f".{name}", function)
+            entries += [heading, prose(function.__doc__)]
     return entries
 
 
@@ -66,9 +69,8 @@ class Entry:
         parts = ["---", f"{'#' * self.level} {self.name}", signature(self.name, self.symbol)]
         parts.append(prose(self.symbol.__doc__))
         if inspect.isclass(self.symbol):
-            ours = [base for base in self.symbol.__mro__[1:] if base.__module__.startswith(("hypcbm_nb", "__main__"))]
-            if bases := [f"`{base.__name__}`" for base in ours if not base.__name__.startswith("_")]:
-                parts.append(f"It has all that {' and '.join(bases)} {'have' if bases[1:] else 'has'}.")
+            if bases := [f"`{base.__name__}`" for base in self.symbol.__bases__ if re.match(_OURS, base.__module__)]:
+                parts.append(f"It extends {', '.join(bases)}.")
             if entries := members(self.symbol):
                 parts += ["::: members", *entries, ":::"]
         return "\n\n".join(parts)

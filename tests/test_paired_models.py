@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sentencepiece
 import tokenizers
 import torch
 import toys
@@ -54,6 +55,19 @@ def test_a_folder_gives_the_vectors_of_transformers(family, tmp_path, empty_cach
     assert normalize(ours) @ theirs.text_embeds.T > 0.999
     assert backbone.regions(backbone.features([picture])).shape[1] == (16 if family == "Siglip" else 0)
     assert hc.HypCBM(toys.bank(), backbone, budgets=()).fit(toys.images(5)).backbone_.tag == "grounded"
+
+
+def test_the_first_siglips_sentencepiece_vocabulary_is_read(tmp_path, empty_cache):
+    network, processor = write_model("Siglip", folder := tmp_path / "model")
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(EVERYDAY), model_prefix=tmp_path / "spiece", vocab_size=40, minloglevel=2
+    )
+    tokenizer = transformers.SiglipTokenizer(str(tmp_path / "spiece.model"))
+    (folder / "tokenizer.json").unlink()
+    transformers.SiglipProcessor(processor.image_processor, tokenizer).save_pretrained(folder)
+    tokens = tokenizer(["a cat"], padding="max_length", max_length=8, return_tensors="pt").input_ids
+    theirs = normalize(network.text_model(input_ids=tokens).pooler_output)
+    assert hc.load_backbone(folder, device="cpu").encode_text(["a cat"]) @ theirs.T > 0.999
 
 
 @pytest.fixture(scope="module")

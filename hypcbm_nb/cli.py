@@ -110,6 +110,7 @@ def demo(**options: Any) -> None:
 @_options(_data, _bank, _backbone)
 @click.option("--model", "kind", type=click.Choice(["hypcbm", "supcbm"]), default="hypcbm")
 @click.option("--eta", default="auto", help="A number, auto or youden.")
+@click.option("--prune", is_flag=True, help="Cut the head down from a larger one.")
 @click.option(
     "--test-size",
     type=click.FloatRange(0, 1, max_open=True),
@@ -170,9 +171,9 @@ def locate(**options: Any) -> None:
 def evaluate(**options: Any) -> None:
     """Run EXPERIMENTS on DATA (by default anec).
 
-    They are anec, anec-baselines, anec-discovered, paper, data-efficiency, consistency, descendants, grounding,
-    calibration, interventions, corrections, robustness, ablations, backbones, diagnosis, compare, removal, locality,
-    perturbation and supcbm.
+    They are anec, anec-baselines, anec-discovered, anec-pruned, paper, data-efficiency, consistency, descendants,
+    grounding, calibration, interventions, corrections, robustness, ablations, backbones, diagnosis, compare, removal,
+    locality, perturbation and supcbm.
     """
     _run("evaluate", options)
 

@@ -144,6 +144,8 @@ def fit(
     """Fit, save, and report the held-out accuracy."""
     if Path(out).is_dir():
         raise ValueError(f"--out names the model's file, but '{out}' is a folder.")
+    if (prune := options.get("prune", False)) and kind != "hypcbm":
+        raise ValueError("SupCBM has no sparse head to prune. Leave out --prune.")
     ranks = _join(options)
     images = hc.load_images(data, **_reading(options))
     train, test = (
@@ -153,6 +155,7 @@ def fit(
     model: Any = hc.SupCBM(bank, backbone)
     if kind == "hypcbm":
         model = hc.HypCBM(bank, backbone, _number(options["budget"]), eta if eta.isalpha() else _numbers(eta)[0])
+        model.set_params(prune=prune)
     model.set_params(random_state=options["seed"], device=options["device"])
     model = fit_together(model, train, ranks) if ranks else model.fit(train)
     if ranks and ranks.rank:

@@ -46,6 +46,7 @@ def work(rank):
         options = {key: value[rows] if key == "sample_weight" else value for key, value in options.items()}
         path = attempt(hc.fit_path, matrix[rows], Y[rows], (2, 5), **options)
         results[name] = [*path.values(), attempt(hc.fit_head, matrix[rows], Y[rows], 1e-2, start=path[5], **options)]
+    results["pruned"] = attempt(hc.fit_path, X[own], Y[own], [3], prune=True)[3]
     results["NaN"] = attempt(hc.fit_path, X[own] * (np.nan if rank == 2 else 1), Y[own])
     results["one width"] = attempt(hc.fit_path, X[own, rank:], Y[own])
     results["a row for each class"] = attempt(hc.fit_path, X[own], Y[own], allowed=LINKS[:2])

@@ -45,7 +45,7 @@ def test_the_stand_in_refuses_what_mps_does(mps, operation):
 def test_the_solver(mps, positive):
     X = torch.randn(100, 40)
     y, allowed = (X[:, :3] + torch.randn(100, 3)).argmax(1), torch.arange(40) < 4
-    heads = hc.fit_path(X, y, (1, 5), allowed=allowed, positive=positive, class_weight="balanced")
+    heads = hc.fit_path(X, y, (1, 5), allowed=allowed, positive=positive, class_weight="balanced", prune=positive)
     head = hc.fit_head(X, y, 0.05, start=heads[1], positive=positive)
     assert head.converged and (head.logits(X).argmax(1) == y).float().mean() > 0.5
 

@@ -33,6 +33,15 @@ def test_all_ranks_get_the_head_of_one_process(name, ranks):
         assert ours.budget == pytest.approx(alone.budget, abs=0.2)
 
 
+def test_all_ranks_prune_as_well_as_one_process(ranks):
+    (head, *others), alone = (
+        (results["pruned"] for results in ranks),
+        hc.fit_path(sharded_ranks.X, Y, [3], prune=True)[3],
+    )
+    assert all(torch.equal(head.weight, other.weight) for other in others)
+    assert head.converged and head.budget == 3 and head.objective == pytest.approx(alone.objective, rel=0.02)
+
+
 @pytest.mark.parametrize("message", ["NaN", "one width", "a row for each class"])
 def test_a_fault_on_one_rank_is_raised_on_all(message, ranks):
     assert all(isinstance(results[message], ValueError) and message in str(results[message]) for results in ranks)

@@ -72,6 +72,7 @@ class HeadFitter:
     l1_ratio: float = 0.99
     ridge: float | str = "auto"
     class_weight: Any = None
+    prune: bool = False
 
     def problem(self, source: Scorer | Bottleneck, allowed: Tensor | None = None) -> dict[str, Any]:
         """The arguments that `fit_head` and `fit_path` share."""
@@ -95,7 +96,8 @@ class HeadFitter:
 
     def path(self, source: Scorer | Bottleneck, budgets: Iterable[float], **options: Any) -> dict[float, Head]:
         """A head for each budget."""
-        return fit_path(budgets=budgets, **self.problem(source, options.pop("allowed", None)), **options)
+        problem = self.problem(source, options.pop("allowed", None))
+        return fit_path(budgets=budgets, prune=self.prune, **problem, **options)
 
     def refit(self, bottleneck: Bottleneck, allowed: Tensor) -> Head:
         """The head again, started from where it is, with weights only where `allowed`."""

@@ -272,6 +272,7 @@ CHECKS = {
     "lift, label-free": _fitting(HypCBM, lift="label-free", eta=1.9),
     "lift, exp": _fitting(HypCBM, lift="exp"),
     "linked head": _fitting(HypCBM, head="linked"),
+    "pruned head": _fitting(HypCBM, budget=2, budgets=(), prune=True),
     "SupCBM": _fitting(SupCBM, k=1, epochs=10),
     **{name: _fitting(getattr(baselines, name)) for name in baselines.__all__},
     "teaching": Check(_taught, trains=True),

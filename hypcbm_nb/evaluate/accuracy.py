@@ -73,7 +73,8 @@ def anec(
     table = pd.DataFrame(rows, columns=["budget", "weights_per_class", "accuracy", "lam", "converged"])
     seen, count = list(table.accuracy), len(targets)
     intervals = [binomtest(round(share * count), count).proportion_ci(method="wilson") for share in seen]
-    if interpolate:
+    # The paper interpolates along the elastic net's path, and a pruned head is not on it.
+    if interpolate and not model.prune:
         lams = 2.0 ** np.arange(np.ceil(np.log2(table.lam.max())), np.floor(np.log2(table.lam.min())) - 1, -1)
         grid = model.head_fitter().grid(bottleneck, lams, list(heads.values()))
         curve = sorted((float((head.weight.abs() > 0.01).sum()) / len(head.bias), measure(head)) for head in grid)

@@ -161,6 +161,12 @@ def _anec_discovered(s: Study) -> pd.DataFrame:
     table = anec(model, s.train, s.test, s.budgets, probe=False, interpolate=False)
     return table.assign(method="HypCBM, with no bank given", concepts=len(model.concepts_))
 
+# %% ../../nbs/api/evaluate/suite.ipynb #16262a90
+def _anec_pruned(s: Study) -> pd.DataFrame:
+    names = s.chosen("HypCBM", "P-CBM", "LF-CBM", "Random concepts")
+    models = {f"{name}, pruned": refit(s.methods[name], s.train, True, prune=True) for name in names}
+    return _stack(models, lambda model: anec(model, s.train, s.test, s.budgets, probe=False))
+
 # %% ../../nbs/api/evaluate/suite.ipynb #ea0c90e5
 def _paper(s: Study) -> pd.DataFrame:
     hypcbm = refit(HypCBM(s.bank, s.backbone, eta=1.4), s.train)
@@ -256,6 +262,7 @@ EXPERIMENTS: dict[str, tuple[Callable[[Study], pd.DataFrame], str]] = {
     "anec": (_anec, "anec"),
     "anec-baselines": (_anec_baselines, "anec"),
     "anec-discovered": (_anec_discovered, "anec"),
+    "anec-pruned": (_anec_pruned, "anec"),
     "paper": (_paper, "anec"),
     "data-efficiency": (
         lambda s: _stack(

@@ -39,6 +39,8 @@ class BudgetedModel(ConceptModel):
         A fixed L2 penalty. "auto" adds a small one where the backbone learned from the labels.
     class_weight : dict, "balanced" or None
         As in scikit-learn.
+    prune : bool
+        Cut each head down from a larger one. With many images and classes, that is more accurate at a small budget.
 
     Attributes
     ----------
@@ -54,6 +56,7 @@ class BudgetedModel(ConceptModel):
     l1_ratio: float = 0.99
     ridge: float | str = "auto"
     class_weight: Any = None
+    prune: bool = False
 
     head_ = fitted_part("head")
 
@@ -71,7 +74,7 @@ class BudgetedModel(ConceptModel):
         """What fits this model's head: to `examples`, or else to its training data."""
         if (examples := examples or self.training_) is None:
             raise ValueError("Refitting needs the training images. Call model.use_training_data(train) first.")
-        return HeadFitter(examples, self.budget, self.l1_ratio, self.ridge, self.class_weight)
+        return HeadFitter(examples, self.budget, self.l1_ratio, self.ridge, self.class_weight, self.prune)
 
     def _with_head(self, examples: Examples, scorer: Scorer, **parts: Any) -> Bottleneck:
         draft = assemble(examples, scorer, **parts)

@@ -54,7 +54,8 @@ def fit_together(model: Any, train: ImageSet, ranks: Ranks) -> Any:
     if model.ridge == "auto":
         problem["ridge"] = sum(ranks.gather(problem["ridge"] * len(own))) / ranks.size / len(train)
     by_class = model.class_weight and compute_sample_weight(model.class_weight, labels)[ranks.rank :: ranks.size]
-    path = fit_path(budgets=list(fitted.path), group=ranks.group, **problem | {"sample_weight": by_class})
+    problem["sample_weight"] = by_class
+    path = fit_path(budgets=list(fitted.path), prune=model.prune, group=ranks.group, **problem)
     model.bottleneck_ = replace(fitted, head=path[model.budget], path=path, trained_on=fingerprints(train))
     # A refit on the sample alone would quietly undo this fit.
     model.training_ = None

@@ -21,6 +21,7 @@ from ..common.devices import Device
 from .datafit import Point
 from .lam_search import LAM_STEP, LamSearch
 from .problem import Penalty, Problem, pose
+from .pruning import pruned
 from .sharded import solve_together
 from .solver import kkt_residual, solve
 
@@ -29,6 +30,8 @@ from .solver import kkt_residual, solve
 _SMALLEST_LAM, _SAFE_LAM = 1e-5, 1e-3
 # The rows count as separated once the loss is this share of that with no weights.
 _SEPARATED = 0.05
+# Pruning starts from this many weights a class above the budget. More fit noise, and fewer leave λ too large.
+_SURPLUS = 15
 
 # %% ../../nbs/api/sparse/head.ipynb #045b6346
 @dataclass(frozen=True, eq=False, repr=False)
@@ -244,6 +247,7 @@ def fit_path(
     tol: float = 1e-2,
     slack: float = 0.02,
     noise: float = 0.2,
+    prune: bool = False,
     max_rounds: int = 100,
     device: Device = None,
     group: Any = None,
@@ -252,6 +256,8 @@ def fit_path(
 
     Where a budget cannot keep the head from overfitting, λ stops once it is under `noise` standard errors of the
     gradient, and the rest of the budget stays unused. With `noise=0` it falls as far as rounding allows.
+
+    With `prune`, each head is cut down from a larger one, whose λ it keeps. Its `kkt` is over the weights left.
     """
     wanted = check_budgets(budgets)
     if not 0 < l1_ratio <= 1:
@@ -262,9 +268,14 @@ def fit_path(
 
     def work(problem: Problem) -> list[Head]:
         path, heads = _Path(problem, penalty, max_rounds, start), []
+        if prune and start is not None:
+            # The search for λ must see how many weights a pruned start had.
+            path.move(path.lam)
         for budget in wanted:
             most = int(budget * len(problem.prior) + 1e-9)
-            lam, point = path.resolvable(*path.to_count(most, tol, slack, noise), most, tol)
+            wide = most + _SURPLUS * len(problem.prior) if prune else most
+            lam, point = path.resolvable(*path.to_count(wide, tol, slack, noise), wide, tol)
+            point = pruned(problem, point, path.at(lam), most, tol, max_rounds) if prune else point
             heads.append(_head(point, path.at(lam), tol))
         return heads
 

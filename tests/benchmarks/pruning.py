@@ -1,35 +1,44 @@
-"""How much of the accuracy at five weights a class is lost to the elastic net's shrinkage, on the development split.
+"""What `prune=True` does on photos: to accuracy, to the truth of the reasons, and to the time of an edit.
 
-python tests/benchmarks/pruning.py CIFAR100_FOLDER BANK.json
+python tests/benchmarks/pruning.py DATA [voc] [birds]
+
+DATA holds voc4/, cub100/ and cub100_attributes.csv.
 """
 
 import sys
+import time
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
-import torch
+import pandas as pd
 
 import hypcbm_nb as hc
 
 
-def heads(model, train):
-    problem, small, large = model.head_fitter().problem(model.bottleneck_), model.path_[5], model.path_[20]
-    yield "elastic net", small
-    relaxed = hc.fit_head(**problem | {"allowed": small.weight != 0}, lam=small.lam / 10, start=small, tol=0.01)
-    yield "its weights refitted at a tenth of the penalty", relaxed
-    pruned, spread = large, torch.tensor(model.transform(train)).std(0)
-    for budget in (15, 11, 8, 6.5, 5.6, 5):
-        effect = pruned.weight.abs() * spread
-        kept = effect >= effect.flatten().topk(int(budget * len(effect))).values[-1]
-        pruned = hc.fit_head(**problem | {"allowed": kept}, lam=large.lam, tol=0.01)
-    yield "pruned in steps from budget 20", pruned
+def measured(bank, train, test, budgets):
+    for prune in (False, True):
+        fitted = hc.HypCBM(bank, budgets=budgets, prune=prune).fit(replace(train, annotations=None))
+        for budget in budgets:
+            model = fitted.with_budget(budget)
+            row = {"budget": budget, "prune": prune, "accuracy": model.score(test)}
+            if test.annotations is not None:
+                row |= hc.evaluate.concept_truth(model, test).attrs["overall"]
+            started = time.process_time()
+            model.ban(model.concepts_[np.abs(model.coef_).max(0).argmax()])
+            yield row | {"seconds for a ban": time.process_time() - started}
+
+
+def voc(root):
+    train, test = hc.load_images(root / "voc4/labels.csv", annotations=root / "voc4/concepts.csv").split()
+    return measured(root / "voc4/bank.json", train, test, (2, 5))
+
+
+def birds(root):
+    train, test = hc.load_images(root / "cub100").split()
+    return measured(hc.concepts_from_attributes(root / "cub100_attributes.csv"), train, test, (5, 10))
 
 
 if __name__ == "__main__":
-    images = hc.load_images(sys.argv[1]).subset("train")
-    train, test = images[:10_000], images[10_000:13_000]
-    for method in (hc.HypCBM, hc.baselines.PCBM):
-        model = method(sys.argv[2], budget=5, budgets=(20,)).fit(train)
-        scores = torch.tensor(model.transform(test))
-        for name, head in heads(model, train):
-            accuracy = np.mean(model.classes_[head.logits(scores).argmax(1).numpy()] == test.labels)
-            print(f"{method.__name__}, {name}: {accuracy:.1%} with {head.budget:.2f} weights a class", flush=True)
+    for study in [each for each in (voc, birds) if each.__name__ in sys.argv[2:]] or (voc, birds):
+        print(study.__name__, pd.DataFrame(study(Path(sys.argv[1]))).round(3).to_string(), sep="\n")

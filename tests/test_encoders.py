@@ -1,4 +1,7 @@
-"""The bundled sample through pretrained encoders."""
+"""The bundled sample through pretrained encoders.
+
+Files run in order of name. This is the slowest, so its name puts it early enough that both processes end together.
+"""
 
 import numpy as np
 import pytest

@@ -8,9 +8,12 @@ __all__ = ['demo', 'locate', 'fit', 'predict', 'evaluate', 'explore', 'embed', '
 
 # %% ../nbs/api/command_line/commands.ipynb #b8bc7bdf
 import atexit
+import functools
 import os
 import re
+import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -20,7 +23,7 @@ import pandas as pd
 import torch
 
 import hypcbm_nb as hc
-from .backbones.embedding import embed_images
+from .backbones.embedding import EmbeddedImages
 from .bottleneck.examples import unpack
 from .common.devices import pick_device
 from .common.errors import warn
@@ -28,6 +31,7 @@ from .common.files import cache_folder
 from .common.tables import WORKBOOK_SUFFIXES, csv_text
 from .data.dataset import ImageSet
 from .data.load import as_images
+from .lifts.registry import with_patches
 from .models.discovery import default_bank
 from .models.distributed import fit_together, score_together
 from .sparse.sharded import Ranks
@@ -78,21 +82,6 @@ def _numbers(text: str) -> list[Any]:
     except ValueError:
         raise ValueError(f"Expected numbers separated by commas, such as 5,10,20, not {text!r}.") from None
 
-# %% ../nbs/api/command_line/commands.ipynb #e0db51e6
-def _correct_an_error(model: Any, test: ImageSet) -> None:
-    """Show the one suppression of a wrong branch that helps a misclassified image most."""
-    labels, options = np.asarray(test.labels), []
-    for row in np.flatnonzero(model.predict(test) != labels):
-        features, truth = model.backbone_.features(test[row : row + 1])[0], list(model.classes_).index(labels[row])
-        for name in filter(model.tree_.children, model.tree_.nodes):
-            if name in model.bank_ and labels[row] not in model.bank_[name].classes:
-                fix = model.intervene(features, {name: 0})
-                options.append((fix.proba[truth] - fix.proba_before[truth], row, name, fix))
-    if options:
-        _, row, name, fix = max(options, key=lambda option: option[0])
-        print(f"\nTest image {row} is misclassified; its label is {labels[row]}.")
-        print(f"Suppressing {name!r} silences its branch:\n{fix}")
-
 # %% ../nbs/api/command_line/commands.ipynb #34a0d355
 def _write_maps(model: Any, image: ImageSet, concepts: Sequence[str], out: Path) -> None:
     stem, one_file = Path(image.names[0]).stem, out.suffix and not out.is_dir()
@@ -104,36 +93,35 @@ def _write_maps(model: Any, image: ImageSet, concepts: Sequence[str], out: Path)
 
 
 def demo(out: str, device: str | None) -> None:
-    """Fit part of the sample, explain one image, correct one error, draw heat maps, and save the results."""
-    train, test = hc.load_images("sample").split()
-    # This many keep the demo within five minutes on two cores that lack bfloat16.
-    train, test = train[:300], test[:120]
-    print(f"Fitting {len(train)} CIFAR-10 images. The first run downloads SigLIP 2, which is 1.5 GB.", flush=True)
-    model = hc.HypCBM("sample", device=device).fit(train)
+    """Fit the bundled leaves with no bank, explain one of each class, and save the results."""
+    train, test = hc.load_images("sample-leaves").split()
+    print(f"Fitting {len(train)} photos of coffee leaves. The first run downloads 1.6 GB of weights.", flush=True)
+    model = hc.HypCBM(budget=5, device=device).fit(train)
     curve = hc.evaluate.anec(model, train, test, (5, 10, 20), interpolate=False)
-    print(f"\nAccuracy on {len(test)} test images (concepts measured from their phrases, with no labels)")
+    print(f"\nAccuracy on {len(test)} test photos, through looks that were found in the training photos")
     for budget, accuracy in zip(curve.budget, curve.accuracy, strict=True):
         print(f"  budget {budget:<6}{accuracy:.1%}")
-    print(f"  linear probe {curve.linear_probe[0]:.1%}\n\nTest image 0\n{model.explain(test[0])}")
-    _correct_an_error(model, test)
-    print("\nThe sample's 32 pixels are too few for a heat map, so these are of two larger photos")
-    photos = hc.load_images("sample-photos")
-    _write_maps(model, photos[:1], ["a spoon", "a dog"], Path(out) / "maps")
-    _write_maps(model, photos[1:2], ["a flag"], Path(out) / "maps")
-    print(f"\nModel:  {model.save(Path(out) / 'sample.safetensors')}")
+    print(f"  linear probe {curve.linear_probe[0]:.1%}\n\nThe first test photo of each class")
+    for label, row in zip(*np.unique(np.asarray(test.labels), return_index=True), strict=True):
+        why = model.explain(test[row : row + 1])
+        print(f"  {label}: predicted {why.label} ({why.probability:.0%})\n    {why.summary}")
+        for concept in _top_reasons(model, test[row : row + 1])[:1]:
+            model.locate(test[row : row + 1], concept).save(Path(out) / "maps" / f"{label}.png")
+    print(f"\nWhere each top reason is: {Path(out) / 'maps'}")
+    print(f"Model:  {model.save(Path(out) / 'leaves.safetensors', examples=True)}")
     print(f"Report: {hc.write_report(model, test, Path(out) / 'report.html')}")
+    print(f"To correct it: hypcbm explore {shlex.quote(str(Path(out) / 'leaves.safetensors'))} sample-leaves")
 
 # %% ../nbs/api/command_line/commands.ipynb #ff4d0c1f
-def _seen_reasons(model: Any, image: ImageSet) -> pd.DataFrame:
-    """The three largest positive contributions, in words that say "no X" where X was not seen."""
-    why = model.explain(image)
-    return why.evidence.assign(words=why.reasons.concept)[why.contributions.contribution > 0][:3]
+def _top_reasons(model: Any, image: ImageSet) -> list[str]:
+    """The concepts with the three largest positive contributions."""
+    return list(model.explain(image).contributions.query("contribution > 0").concept[:3])
 
 
 def locate(model: str, image: str, concepts: tuple[str, ...], out: str, device: str | None) -> None:
     """Write one overlay for each concept."""
     loaded, picture = hc.load(model, device=device), as_images(image)
-    if not (names := concepts or _seen_reasons(loaded, picture).concept.tolist()):
+    if not (names := concepts or _top_reasons(loaded, picture)):
         raise ValueError("No concept speaks for this image's prediction. Name the phrases to look for.")
     _write_maps(loaded, picture, names, Path(out))
 
@@ -146,6 +134,8 @@ def fit(
         raise ValueError(f"--out names the model's file, but '{out}' is a folder.")
     if (prune := options.get("prune", False)) and kind != "hypcbm":
         raise ValueError("SupCBM has no sparse head to prune. Leave out --prune.")
+    if options.get("looks") and kind != "hypcbm":
+        raise ValueError("SupCBM's concepts are phrases. Leave out --looks.")
     ranks = _join(options)
     images = hc.load_images(data, **_reading(options))
     train, test = (
@@ -155,7 +145,7 @@ def fit(
     model: Any = hc.SupCBM(bank, backbone)
     if kind == "hypcbm":
         model = hc.HypCBM(bank, backbone, _number(options["budget"]), eta if eta.isalpha() else _numbers(eta)[0])
-        model.set_params(prune=prune)
+        model.set_params(prune=prune, looks=options.get("looks") or None)
     model.set_params(random_state=options["seed"], device=options["device"])
     model = fit_together(model, train, ranks) if ranks else model.fit(train)
     if ranks and ranks.rank:
@@ -164,7 +154,7 @@ def fit(
         return
     print(
         f"Fitted {len(train)} images of {len(model.classes_)} classes with {len(model.concepts_)} concepts. Saved to "
-        f"{model.save(out)}"
+        f"{model.save(out, examples=options.get('examples') or None)}"
     )
     if test is not None:
         score = score_together(model, test, ranks) if ranks else model.score(test)
@@ -193,8 +183,7 @@ def predict(
     )
     if explain:
         table["concepts"] = [
-            None if label is None else "; ".join(_seen_reasons(loaded, data[row : row + 1]).words)
-            for row, label in enumerate(labels)
+            None if label is None else loaded.explain(data[row : row + 1]).summary for row, label in enumerate(labels)
         ]
         if loaded.note:
             warn(loaded.note)
@@ -207,7 +196,7 @@ def predict(
 # %% ../nbs/api/command_line/commands.ipynb #81defe94
 def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...], out: str, **options: Any) -> None:
     """Run experiments and print their tables."""
-    from hypcbm_nb.evaluate.suite import EXPERIMENTS, Study, check_experiment, run_experiment
+    from hypcbm_nb.evaluate.suite import EXPERIMENTS, OF_LOOKS, Study, check_experiment, run_experiment
 
     for name in experiments:
         check_experiment(name)
@@ -222,21 +211,20 @@ def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...],
     reading = _bank_reading(data, options)
     parts = hc.load_concepts(options["parts"], **reading) if options["parts"] else None
     parts = hc.concepts_from_attributes(options["attributes"], **reading) if options["attributes"] else parts
-    bank = _bank(concepts, data, options) or parts or default_bank(*unpack(train), _backbone(options))
+    bank = _bank(concepts, data, options) or parts
     others = [hc.load_backbone(name, device=options["device"]) for name in options["others"]]
     settings: dict[str, Any] = {key: _numbers(options[key]) for key in ("budgets", "seeds", "severities")} | {
         key: options[key] for key in ("images", "corruption_size", "scorer", "places", "only")
     }
     study = Study(train, test, bank, _backbone(options), parts, others, _number(options["budget"]), **settings)
+    with_phrases = functools.cache(lambda: replace(study, bank=default_bank(*unpack(train), study.backbone)))
     for name in experiments or ["anec"]:
 
         def draw(table: pd.DataFrame, chart: str = EXPERIMENTS[name][1]) -> str:
             return str(getattr(hc.plots, chart)(table).to_html(include_plotlyjs=True))
 
-        print(
-            f"\n{name}\n{run_experiment(name, study, out, draw).to_string(index=False, float_format='{:.4g}'.format)}",
-            flush=True,
-        )
+        table = run_experiment(name, study if bank or name in OF_LOOKS else with_phrases(), out, draw)
+        print(f"\n{name}\n{table.to_string(index=False, float_format='{:.4g}'.format)}", flush=True)
     print(f"\nTables, figures and settings are in {out}")
 
 # %% ../nbs/api/command_line/commands.ipynb #06f85d10
@@ -285,13 +273,12 @@ def embed(data: str, **options: Any) -> None:
     ranks = _join(options)
     rank, size = (ranks.rank, ranks.size) if ranks else (0, 1)
     reading = {name: value for name, value in _reading(options).items() if not name.startswith("annotations")}
-    refs, encoder = (
-        as_images(data, **reading).refs[rank::size],
-        _backbone(options).image_encoder,
-    )
+    refs, backbone = as_images(data, **reading).refs[rank::size], _backbone(options)
+    encoder = (with_patches(backbone) or backbone if options["looks"] else backbone).image_encoder
     counts = torch.zeros(2, dtype=torch.int64)
     for start in range(0, len(refs), 16_384):
-        bad = np.isnan(embed_images(encoder, refs[start : start + 16_384], skip_unreadable=True)[:, 0])
+        embedded = EmbeddedImages(encoder, refs[start : start + 16_384], skip_unreadable=True)
+        bad = np.array(embedded.skipped)
         counts += torch.tensor([(~bad).sum(), bad.sum()])
     if ranks:
         (counts,) = ranks.add(counts)

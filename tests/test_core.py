@@ -10,7 +10,7 @@ import torch
 import toys
 
 import hypcbm_nb as hc
-from hypcbm_nb.bottleneck.part import Part
+from hypcbm_nb.common.part import Part
 
 
 @dataclass(frozen=True, eq=False)

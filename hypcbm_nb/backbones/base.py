@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from .embedding import EmbeddedImages, Encoder, embed_texts
+from .patches import grids_of
 from .stored import Features, StoredFeatures, is_large, large_array
 from ..common.devices import Array, Device, pick_device
 from ..data.load import as_images
@@ -96,7 +97,7 @@ class Backbone:
 
     def stored(self, images: Any, skip_unreadable: bool = False) -> Features:
         """`features`, but those of a large set with regions stay on disk until their rows are asked for."""
-        if not getattr(self.image_encoder, "regions", 0):
+        if not (getattr(self.image_encoder, "regions", 0) or grids_of(self.image_encoder)):
             return self.features(large_array(images) or images, skip_unreadable)
         given = images if isinstance(images, StoredFeatures) else large_array(images) or as_features(images)
         features = self._embedded(images, skip_unreadable) if given is None else given
@@ -107,12 +108,13 @@ class Backbone:
     def _width(self, features: Features) -> int:
         """The columns of the whole picture, and of each region."""
         count, width = (getattr(self.image_encoder, name, 0) for name in ("regions", "width"))
-        if count and features.shape[1] not in (width, (1 + count) * width):
+        ends = [grid.end for grid in grids_of(self.image_encoder)]
+        if (count or ends) and features.shape[1] not in (width, (1 + count) * width, full := max(ends, default=0)):
             raise ValueError(
-                f"X has {features.shape[1]} features, but {self.name!r} gives {(1 + count) * width}, or {width} "
-                "without its regions. For features from another encoder, use backbone='precomputed'."
+                f"X has {features.shape[1]} features, but {self.name!r} gives {full or (1 + count) * width}, or "
+                f"{width} without its regions. For features from another encoder, use backbone='precomputed'."
             )
-        return int(width if count else features.shape[1])
+        return int(width if count or ends else features.shape[1])
 
     def whole(self, features: Features) -> Tensor:
         """(N, D) the part of the features that describes the whole picture."""
@@ -120,8 +122,9 @@ class Backbone:
         return features[:, :width] if isinstance(features, Tensor) else features.columns(width).to()
 
     def regions(self, features: Tensor) -> Tensor:
-        """(N, R, D) the rest. R is 0 for most encoders."""
-        return torch.unflatten(features, 1, (-1, self._width(features)))[:, 1:]
+        """(N, R, D) the regions that follow it. R is 0 for most encoders."""
+        width, count = self._width(features), getattr(self.image_encoder, "regions", 0)
+        return torch.unflatten(features[:, : (1 + count) * width], 1, (-1, width))[:, 1:]
 
     def phrases(self, texts: Sequence[str]) -> Tensor:
         """(N, T) output of the text encoder."""

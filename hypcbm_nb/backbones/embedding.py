@@ -24,7 +24,7 @@ from ..common.progress import progress
 from ..data.images import ImageRef, decoded_key, digest
 
 # %% ../../nbs/api/backbones/embedding.ipynb #0c192580
-_SHARD_ROWS = 256
+_SHARD_ROWS, _READ_NUMBERS = 256, 1 << 23
 
 # %% ../../nbs/api/backbones/embedding.ipynb #3d4a3563
 @runtime_checkable
@@ -183,6 +183,10 @@ class EmbeddedImages:
         def save() -> None:
             if not cache.put(unsaved):
                 self._held.update({key: vector for key, _, vector in unsaved})
+            elif unsaved and (base := getattr(self._encoder, "base", None)):
+                # The row begins with that of the base encoder, which then need not run again.
+                other, end = _cache_of(base, "image"), (1 + base.regions) * base.width
+                other.put([(key, file_key, row[:end]) for key, file_key, row in unsaved if file_key not in other])
             unsaved.clear()
 
         try:
@@ -206,11 +210,17 @@ class EmbeddedImages:
         self._embed([row for row in rows if self._keys[row] and self._keys[row] not in found], found)
         return found
 
+    @property
+    def skipped(self) -> list[bool]:
+        """Which images could not be read."""
+        return [not key for key in self._keys]
+
     def read(self, rows: Sequence[int]) -> Array:
         """(len(rows), width) vectors."""
         vectors = np.empty((len(rows), self.width), np.float32)
-        for start in range(0, len(rows), 4 * _SHARD_ROWS):
-            found = self._vectors(part := rows[start : start + 4 * _SHARD_ROWS])
+        step = max(16, min(4 * _SHARD_ROWS, _READ_NUMBERS // self.width))
+        for start in range(0, len(rows), step):
+            found = self._vectors(part := rows[start : start + step])
             for place, row in enumerate(part, start):
                 vectors[place] = found.get(self._keys[row], np.nan)
         return vectors

@@ -55,6 +55,11 @@ class PairedImageEncoder(ImageEncoder):
         self.byte_columns = (self.width, LEVELS) if self.regions else None
 
     @cached_property
+    def patch_size(self) -> int:
+        """The side of a patch, for a model with regions. SigLIP's configuration leaves out a default."""
+        return int(self._json("config.json")["vision_config"].get("patch_size", 16))
+
+    @cached_property
     def _processor(self) -> Any:
         return from_pretrained("AutoImageProcessor", self.source, self.revision)
 
@@ -92,44 +97,50 @@ class PairedImageEncoder(ImageEncoder):
         return Int8ImageTower(self._frozen().vision_model) if self.precision == "int8" and self._suits_int8 else None
 
     def forward(self, prepared: Sequence[Tensor]) -> Tensor:
+        return self.with_patches(prepared)[0] if self.regions else super().forward(prepared)
+
+    def with_patches(self, prepared: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """The rows of prepared images, and the (N, P, D) unit vectors that their regions were pooled from."""
         if not self._int8_tower:
-            return super().forward(prepared)
+            return self._rows_and_patches(self._runner, self._inputs(prepared))
         wholes, patches = self._int8_tower(self._inputs(prepared))
-        return torch.cat([wholes, torch.stack([to_levels(pool_regions(own)).flatten() for own in patches])], 1)
+        return torch.cat([wholes, torch.stack([to_levels(pool_regions(own)).flatten() for own in patches])], 1), patches
+
+    def traceable(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """`with_patches` of (N, 3, H, W) pixels in [0, 1], in float32 and with no loop over the batch."""
+        tower = self.network.vision_model
+        output = tower(pixel_values=self._normalised(pixels))
+        patches = patch_vectors(tower.head, output.last_hidden_state)
+        return torch.cat([output.pooler_output[:, None], to_levels(pool_regions(patches))], 1).flatten(1), patches
 
     def prepare(self, image: Image.Image) -> Tensor:
         square = image.resize((self.resolution, self.resolution), self.options["resample"])
         return torch.from_numpy(np.array(square)).permute(2, 0, 1)
 
     def _output(self, network: Any, pixels: Tensor) -> Tensor:
+        if self.regions:
+            return self._rows_and_patches(network, pixels)[0]
         inputs = {"pixel_values": pixels}
         if self.options["flexible"]:
             as_given = {"do_resize": False, "do_rescale": False, "do_normalize": False, "return_tensors": "pt"}
             inputs = self._processor(images=list(pixels), **as_given).to(pixels.device, pixels.dtype)
         output = network.get_image_features(**inputs, return_dict=True)
-        if not self.regions:
-            return torch.as_tensor(getattr(output, "pooler_output", output))
-        head, rows = network.vision_model.head, []
-        # One image at a time, since in 16 bits the head's rounding depends on the size of the batch.
-        for states in output.last_hidden_state:
-            regions = pool_regions(patch_vectors(head, states))
-            # Rounding has no gradient, which an attack on the pixels needs.
-            regions = regions if pixels.requires_grad else to_levels(regions)
-            rows.append(torch.cat([head(states[None]).float(), regions]).flatten())
-        return torch.stack(rows)
+        return torch.as_tensor(getattr(output, "pooler_output", output))
 
-    def _patches(self, inputs: Tensor) -> Tensor:
-        if self._int8_tower:
-            return self._int8_tower(inputs)[1][0]
-        tower = self._runner.vision_model
-        return patch_vectors(tower.head, tower(pixel_values=inputs).last_hidden_state[0])
+    def _rows_and_patches(self, network: Any, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        head, rows, patches = network.vision_model.head, [], []
+        # One image at a time, since in 16 bits the head's rounding depends on the size of the batch.
+        for states in network.get_image_features(pixel_values=pixels, return_dict=True).last_hidden_state:
+            patches.append(patch_vectors(head, states))
+            rows.append(torch.cat([head(states[None]).float(), to_levels(pool_regions(patches[-1]))]).flatten())
+        return torch.stack(rows), torch.stack(patches)
 
     def patches(self, image: Image.Image) -> Tensor:
         """(P, D) unit vectors of a square grid over the whole picture. The last picture's are kept."""
         pixels, last = self.prepare(image), getattr(self, "_last", None)
         if last is None or not torch.equal(last[0], pixels):
             with torch.no_grad():
-                self._last = last = pixels, self._patches(self._inputs([pixels]))
+                self._last = last = pixels, self.with_patches([pixels])[1][0]
         return last[1]
 
 # %% ../../nbs/api/backbones/paired.ipynb #9831ca9d

@@ -41,4 +41,7 @@ def pool_regions(patches: Tensor) -> Tensor:
 # %% ../../nbs/api/backbones/regions.ipynb #c63d4238
 def to_levels(regions: Tensor) -> Tensor:
     """Each row scaled to a largest entry of 1, and rounded to a multiple of 1/127."""
+    # Rounding has no gradient, which an attack on the pixels needs.
+    if regions.requires_grad:
+        return regions
     return (LEVELS * regions / regions.abs().amax(-1, keepdim=True)).round() / LEVELS

@@ -17,6 +17,7 @@ from .embedding import Encoder
 from .hycoclip import CHECKPOINTS, CheckpointImageEncoder, CheckpointTextEncoder, identify
 from .openclip import OpenClipImageEncoder, OpenClipTextEncoder
 from .paired import PairedImageEncoder, PairedTextEncoder, has_two_towers
+from .patches import DinoPatches
 from .sentences import PooledTextEncoder, SentenceEncoder
 from .vision import CroppedImageEncoder, HubImageEncoder
 from ..common.devices import Device
@@ -74,7 +75,7 @@ SOURCES = [
     Source("the path of a checkpoint", *_CHECKPOINT, "aligned", takes=_is_file, settings=identify),
     Source("a folder or hub id such as 'timm/resnet18.a1_in1k'", HubImageEncoder, takes=_is_hub_model),
 ]
-_HUB = (HubImageEncoder, CroppedImageEncoder, SentenceEncoder, PooledTextEncoder)
+_HUB = (HubImageEncoder, CroppedImageEncoder, DinoPatches, SentenceEncoder, PooledTextEncoder)
 ENCODERS: dict[str, Any] = {kind.tag: kind for kind in (*_HUB, *_PAIRED, *_CHECKPOINT, *_OPEN_CLIP)}
 
 # %% ../../nbs/api/backbones/sources.ipynb #d8123a3c

@@ -21,7 +21,7 @@ from ..common.devices import Array, to_numpy
 # %% ../../nbs/api/backbones/stored.ipynb #b53625c1
 # Features up to this size are simply held.
 HELD_BYTES = 1 << 28
-_READ_ROWS = 512
+_READ_ROWS = 64
 
 
 def is_large(rows: int, width: int) -> bool:
@@ -83,7 +83,7 @@ def _first_columns(read: Callable[[Array], Tensor], count: int, rows: Array) -> 
 Features: TypeAlias = Tensor | StoredFeatures
 
 # %% ../../nbs/api/backbones/stored.ipynb #ae0266a2
-def subset(features: Features, index: Tensor) -> Features:
+def subset(features: Features, index: Tensor | Array) -> Features:
     """Some rows, in the same form."""
     return features[index] if isinstance(features, Tensor) else features.subset(index)
 

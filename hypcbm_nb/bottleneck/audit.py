@@ -17,6 +17,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from ..backbones.base import as_features
+from ..backbones.stored import Features, subset
 from . import doubts
 from .core import BLOCK, Bottleneck
 from .doubts import SHOWN, Doubt, strongest
@@ -31,14 +32,15 @@ from ..data.dataset import ImageSet
 from ..data.load import as_images
 from ..lifts.grounded import GroundedLift
 from ..lifts.phrases import EVERYDAY
+from ..looks.captions import BACKDROP
 
 # %% ../../nbs/api/bottleneck/audit.ipynb #5e7a8b6c
 # The share of each side that a mild crop takes from each edge.
 _CROP = 0.06
 
 
-def _present(bottleneck: Bottleneck, features: Tensor) -> Tensor:
-    return torch.cat([bottleneck.probabilities(rows).cpu() for rows in features.split(BLOCK)])
+def _present(bottleneck: Bottleneck, features: Features) -> Tensor:
+    return torch.cat([bottleneck.probabilities(rows).cpu() for rows in bottleneck.scorer.blocks(features)])
 
 
 def _covering(shown: Tensor, count: int) -> Tensor:
@@ -62,15 +64,15 @@ def _probed(bottleneck: Bottleneck, images: ImageSet, present: Tensor, probes: i
         yield from doubts.unstable(present, _present(bottleneck, features), rows, change)
 
 
-def _associated(bottleneck: Bottleneck, features: Tensor, present: Tensor) -> Iterator[Doubt]:
+def _associated(bottleneck: Bottleneck, features: Features, present: Tensor) -> Iterator[Doubt]:
     """Only a phrase can be compared with other words, and a description is meant to lose to its subject."""
-    lift, names = bottleneck.scorer.backbone, bottleneck.concepts
-    if not isinstance(lift, GroundedLift) or not lift.regions(features[:1]).numel():
+    lift, names = bottleneck.scorer.backbone, list(map(bottleneck.tree.first_name, bottleneck.concepts))
+    if not isinstance(lift, GroundedLift) or all(bottleneck.scorer.located) or not lift.regions(features[:1]).numel():
         return
     own, rivals = (
         lift.vocabulary.directions(lift.inner.encode_text(t)) for t in (list(map(readable, names)), EVERYDAY)
     )
-    blocks = (lift.views(rows) for rows in features.split(BLOCK))
+    blocks = (lift.views(rows) for rows in bottleneck.scorer.blocks(features))
     found = torch.cat([leads(torch.cat([whole[:, None], regions], 1), own, rivals).cpu() for whole, regions in blocks])
     untested = [s != "phrase" or bool(alternatives(n)) for n, s in zip(names, bottleneck.scorer.sources, strict=True)]
     yield from doubts.by_association(present, found.masked_fill(torch.tensor(untested), torch.nan))
@@ -90,11 +92,12 @@ def _cue_rows(classes: list[Any], images: ImageSet, targets: Array, audited: boo
         yield "", str(classes[cue.target]), doubt, cue.kind, finding, cue.rows[: SHOWN * audited].tolist()
 
 
-def _backdrop_rows(bottleneck: Bottleneck, features: Tensor, targets: Tensor) -> Iterator[tuple[Any, ...]]:
-    backdrop = torch.tensor([is_backdrop(name) for name in bottleneck.concepts])
+def _backdrop_rows(bottleneck: Bottleneck, features: Features, targets: Tensor) -> Iterator[tuple[Any, ...]]:
+    branch = bottleneck.tree.descendants(BACKDROP) if BACKDROP in bottleneck.tree else []
+    backdrop = torch.tensor([n in branch if bottleneck.is_look(n) else is_backdrop(n) for n in bottleneck.concepts])
     for target, label in enumerate(bottleneck.classes.tolist()):
         if backdrop.any() and len(rows := (targets == target).nonzero()[:BLOCK, 0]):
-            scores = bottleneck.scores(features[rows])
+            scores = bottleneck.scores(subset(features, rows))
             evidence = (scores * bottleneck.scale.active(scores) * bottleneck.head.weight[target]).relu().cpu()
             behind = evidence * backdrop
             if (share := float(behind.sum() / evidence.sum())) >= 0.5:
@@ -128,12 +131,20 @@ def _read(bottleneck: Bottleneck, X: Any, y: Any) -> tuple[Any, Tensor]:
     return data, torch.from_numpy(targets)
 
 
+def _matters(bottleneck: Bottleneck, doubt: Doubt) -> bool:
+    """A look has no words that could restate a class or another look, and one without a weight is only a heading."""
+    if not bottleneck.is_look(bottleneck.concepts[doubt.column]):
+        return True
+    used = bool(bottleneck.head.weight[:, doubt.column].any())
+    return used and doubt.problem not in ("tracks one class", "repeats another", "contradicts its links")
+
+
 def audit(bottleneck: Bottleneck, X: Any, y: Any, probes: int, training: Examples | None = None) -> pd.DataFrame:
     """A row for each concept and each suspect class, most doubtful first. Cues are sought in `training` too."""
     if not (isinstance(probes, numbers.Integral) and probes >= 0):
         raise ValueError(f"probes, the number of images to flip and crop, must be 0 or more, not {probes!r}.")
     data, targets = _read(bottleneck, X, y)
-    features, names, classes = bottleneck.features(data), bottleneck.concepts, bottleneck.classes.tolist()
+    features, names, classes = bottleneck.stored(data), bottleneck.concepts, bottleneck.classes.tolist()
     present, known = _present(bottleneck, features), targets >= 0
     found = [*doubts.never_or_always(present), *doubts.repeats(present, names)]
     found += _associated(bottleneck, features, present)
@@ -153,5 +164,6 @@ def audit(bottleneck: Bottleneck, X: Any, y: Any, probes: int, training: Example
         named = {(row[1], row[3]) for row in rows}
         cues = _cue_rows(list(training.classes), training.images, training.targets.cpu().numpy(), False)
         rows += [row for row in cues if (row[1], row[3]) not in named]
+    found = [doubt for doubt in found if _matters(bottleneck, doubt)]
     table = pd.DataFrame([*rows, *_concept_rows(names, found, present)], columns=_COLUMNS)
     return table.sort_values("doubt", ascending=False, kind="stable", ignore_index=True)

@@ -9,6 +9,7 @@ __all__ = ['BLOCK', 'Residual', 'Bottleneck']
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,12 @@ from torch.nn.functional import normalize
 
 from ..backbones.stored import Features
 from .novelty import Familiarity
-from .part import Part
 from .scale import ConceptScale
 from .scorers import Scorer
 from ..common.devices import Array
 from ..common.errors import listing, unknown, warn
 from ..common.names import match_names
+from ..common.part import Part
 from ..concepts.bank import ConceptBank
 from ..hierarchy.implications import rivals_in
 from ..hierarchy.propagation import Propagator
@@ -53,6 +54,8 @@ class Bottleneck(Part):
     equal weights get equal logits to the last bit. `note` is what a reader of its explanations must know.
     `trained_on` holds the `fingerprints` of the training images, if they had any.
     A `linked` head has positive weights only, on each class's own concepts. `familiarity` tells strange images.
+    `twins` lists for a look those that mark the same thing, and `crops` holds pixels of looks, if the user saved them.
+    Both go by the names that concepts were first given.
     """
 
     tag = "bottleneck"
@@ -75,6 +78,8 @@ class Bottleneck(Part):
     trained_on: Tensor | None = None
     linked: bool = False
     familiarity: Familiarity | None = None
+    twins: dict[str, list[str]] = field(default_factory=dict)
+    crops: dict[str, Tensor] = field(default_factory=dict)
 
     @cached_property
     def place(self) -> dict[str, int]:
@@ -125,6 +130,14 @@ class Bottleneck(Part):
     def columns_under(self, node: str) -> list[int]:
         """A node's own column or, if it has none, those of its descendants."""
         return self.columns([node]) or self.columns(self.tree.descendants(node))
+
+    def is_look(self, name: str) -> bool:
+        """Whether a name is that of a look."""
+        return name in self.tree and self.tree.resolve(name) in self._looks
+
+    @cached_property
+    def _looks(self) -> set[str]:
+        return set(compress(self.concepts, self.scorer.located))
 
     def column(self, concept: str) -> int:
         """The column of a concept as a person spells it."""

@@ -171,6 +171,12 @@ class Examples(Training):
             return self._scored(source, scorer.signed)
         return self._kept[scorer] if scorer in self._kept else self._keep(scorer, self._scored(scorer, scorer.signed))
 
+    def accuracy(self, bottleneck: Bottleneck) -> float:
+        """The share of these examples that a bottleneck's head gets right."""
+        scores, head = self.scores(bottleneck), bottleneck.head
+        sums = scores @ head.weight.T if isinstance(scores, Tensor) else torch.tensor(scores @ to_numpy(head.weight).T)
+        return float(((sums + head.bias).argmax(1) == self.targets).float().mean())
+
     def active_share(self, scorer: Scorer) -> float:
         """The share of clipped scores that are above zero."""
         scores = self.scores(scorer)
@@ -180,6 +186,11 @@ class Examples(Training):
         """Note that `new` gives the scores that `old` does."""
         if old in self._kept:
             self._keep(new, self._kept[old])
+
+    def narrow(self, old: Scorer, new: Scorer, columns: list[int]) -> None:
+        """Note that `new` has some of the `columns` of `old`."""
+        if old in self._kept:
+            self._keep(new, self._kept[old][:, columns])
 
     def follow(self, old: Scorer, new: Scorer, column: int) -> None:
         """Note that `new` is `old` with one `column` replaced or appended."""

@@ -8,6 +8,7 @@ __all__ = ['LABEL_TRAINED_NOTE', 'method_note', 'Report', 'reason', 'Explanation
 # %% ../../nbs/api/bottleneck/explanation.ipynb #9439c50e
 import html
 import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +42,10 @@ class Report:
 
     note: str
 
+    def _crops(self) -> list[str]:
+        """HTML for each row of the table, if there are any pictures."""
+        return []
+
     def _headline(self) -> str:
         raise NotImplementedError
 
@@ -54,12 +59,17 @@ class Report:
 
     def _repr_html_(self) -> str:
         table = self._table().to_html(index=False, float_format="{:.3f}".format, border=0)
+        if any(crops := self._crops()):
+            # pandas has escaped every cell, so these can only be the ends of its rows.
+            cells, rows = ["<th>examples</th>", *(f"<td>{each}</td>" for each in crops)], table.split("</tr>")
+            table = "".join(f"{row}{cell}</tr>" for row, cell in zip(rows, cells, strict=False)) + rows[-1]
         return f"<p><b>{html.escape(self._headline())}</b></p>{table}<p><small>{html.escape(self.note)}</small></p>"
 
 # %% ../../nbs/api/bottleneck/explanation.ipynb #05370fad
-def reason(concept: str, probability: float) -> str:
-    """How a concept reads in an explanation: "no fur" where it is more likely absent."""
-    return f"no {re.sub(r'^(?:[Aa]n?|[Tt]he) ', '', concept)}" if probability < 0.5 else concept
+def reason(concept: str, probability: float, faint: bool = False) -> str:
+    """How a concept reads in an explanation: "no fur" where it is more likely absent, or "faint fur" if it counts."""
+    bare = re.sub(r"^(?:[Aa]n?|[Tt]he) ", "", concept)
+    return concept if not probability < 0.5 else f"faint {bare}" if faint else f"no {bare}"
 
 
 def _largest(contributions: pd.DataFrame, most: int = 10) -> pd.DataFrame:
@@ -77,7 +87,9 @@ class Explanation(Report):
     """`contributions.contribution.sum() + bias` is `logit`. With `versus`, all three are differences to that class.
 
     `evidence` has the same rows: how likely each concept is to be in the image, and whether the model knows it from
-    its "phrase", from "examples" or from "class labels". After an intervention the source can also be "answer".
+    its "phrase", as a "look", from "examples" or from "class labels". After an intervention it can also be "answer".
+    `faint` names the near misses, which are not seen but count a little. Where the class would win with nothing seen
+    for it, `absences` has the concepts that were not found, each with the class that it would have spoken for.
     """
 
     label: Any
@@ -90,14 +102,31 @@ class Explanation(Report):
     parts: dict[str, str] | None = None
     unfamiliar: bool = False
     evidence: pd.DataFrame = field(kw_only=True)
+    faint: Sequence[str] = field(default=(), kw_only=True)
+    absences: Sequence[tuple[str, Any]] = field(default=(), kw_only=True)
+    pictures: Callable[[str], str] | None = field(default=None, kw_only=True, compare=False)
 
     @property
     def reasons(self) -> pd.DataFrame:
         """What was measured of each concept that has a weight, in words, with what it adds to the logit."""
-        words = list(map(reason, self.evidence.concept, self.evidence.probability))
+        pairs = zip(self.evidence.concept, self.evidence.probability, strict=True)
+        words = [reason(name, probability, name in self.faint) for name, probability in pairs]
         return self.evidence.assign(
             concept=words, weight=self.contributions.weight, contribution=self.contributions.contribution
         )
+
+    @property
+    def nothing_found(self) -> bool:
+        """Whether no concept that is seen speaks for the class."""
+        return not ((self.evidence.probability >= 0.5) & (self.contributions.contribution > 0)).any()
+
+    @property
+    def summary(self) -> str:
+        """The main reasons in a line: what was seen, what was faint, and what decided by its absence."""
+        rows = self.reasons.query("contribution > 0")
+        words = rows.sort_values("probability", key=lambda each: each < 0.5, kind="stable").concept[:3].tolist()
+        start = [f"nothing was found for {self.label}"] * self.nothing_found
+        return "; ".join(start + words + [f"{reason(name, 0)} (for {rival})" for name, rival in self.absences])
 
     def by_part(self) -> pd.DataFrame:
         """For a two-level bank: each part's summed contribution, and its most active description."""
@@ -114,7 +143,9 @@ class Explanation(Report):
         against = "" if self.versus is None else f" rather than {self.versus}"
         total = f"logit {self.logit:.2f} = concepts {self.logit - self.bias:.2f} + bias {self.bias:.2f}"
         caution = "This image is unlike the training images, and may be none of the classes. " * self.unfamiliar
-        return f"{caution}{self.label}{against} (probability {self.probability:.1%}): {total}"
+        nothing = f". Nothing was found for {self.label}" * self.nothing_found
+        nothing += ", so the bias decides" * (self.nothing_found and bool(self.absences))
+        return f"{caution}{self.label}{against} (probability {self.probability:.1%}): {total}{nothing}"
 
     def _table(self) -> pd.DataFrame:
         if self.parts and (self.evidence.source == "class labels").all():
@@ -122,7 +153,18 @@ class Explanation(Report):
         reasons = self.reasons
         # A missing concept adds nothing, yet a large weight on it is why this class did or did not win.
         missing = reasons[reasons.contribution == 0].sort_values("weight", key=abs, ascending=False).head(3)
-        return pd.concat([_largest(reasons), missing.round(3)]).drop(columns="weight")
+        absent = pd.DataFrame(
+            [{"concept": reason(name, 0), "source": f"would be for {c}"} for name, c in self.absences]
+        )
+        table = pd.concat([_largest(reasons), missing.round(3), absent])
+        return table.drop(columns="weight").map(lambda cell: "" if pd.isna(cell) else cell)
+
+    def _crops(self) -> list[str]:
+        names = dict(zip(self.reasons.concept, self.evidence.concept, strict=True))
+        names |= {reason(name, 0): name for name, _ in self.absences}
+        if not (self.pictures and "concept" in (table := self._table())):
+            return []
+        return [self.pictures(names[words]) if words in names else "" for words in table.concept]
 
 # %% ../../nbs/api/bottleneck/explanation.ipynb #0cc7c82f
 @dataclass(frozen=True, repr=False)
@@ -133,6 +175,10 @@ class ClassExplanation(Report):
     bias: float
     contributions: pd.DataFrame
     note: str = ""
+    pictures: Callable[[str], str] | None = field(default=None, kw_only=True, compare=False)
+
+    def _crops(self) -> list[str]:
+        return list(map(self.pictures, self._table().concept)) if self.pictures else []
 
     def _headline(self) -> str:
         return f"{self.label}: {len(self.contributions)} concepts, bias {self.bias:.2f}"
@@ -154,6 +200,21 @@ def explain_class(bottleneck: Bottleneck, label: Any) -> ClassExplanation:
     row, head = bottleneck.row(label), bottleneck.head
     table = _contributions(bottleneck.concepts, bottleneck.scale.class_means[:, row], head.weight[row])
     return ClassExplanation(bottleneck.classes.tolist()[row], float(head.bias[row]), table, bottleneck.note)
+
+# %% ../../nbs/api/bottleneck/explanation.ipynb #f968433a
+def _absences(
+    bottleneck: Bottleneck, scores: Tensor, logits: Tensor, chosen: int, rivals: Iterable[int]
+) -> list[tuple[str, Any]]:
+    weight, scale, found = bottleneck.head.weight, bottleneck.scale, dict[str, Any]()
+    seen, others = scale.active(scores), sorted(set(rivals) - {chosen}, key=lambda row: -float(logits[row]))
+    if scale.signed or not others or logits[chosen] - (weight[chosen] * scores * seen).relu().sum() < logits[others[0]]:
+        return []
+    for rival in others[:3]:
+        gains = (weight[rival] - weight[chosen]) * (scale.class_means[:, rival] - scores) * ~seen
+        gains *= weight[rival] > weight[chosen]
+        if gains.max() > 0:
+            found.setdefault(bottleneck.concepts[int(gains.argmax())], bottleneck.classes.tolist()[rival])
+    return list(found.items())
 
 # %% ../../nbs/api/bottleneck/explanation.ipynb #a9538c34
 def explain(
@@ -181,6 +242,17 @@ def explain(
     parts = {name: part for name in names if name in bank and (part := bank[name].part)}
     logit, probability = float(table.contribution.sum()) + bias, float(logits.softmax(0)[chosen])
     unfamiliar = bottleneck.familiarity is not None and bool(bottleneck.novelty(features) > 1)
+    faint = (
+        []
+        if bottleneck.scale.signed or not bottleneck.scorer.sharpness
+        else table.concept[(table.activation > 0) & (evidence.probability < 0.5)].tolist()
+    )
+    rivals = range(len(classes)) if versus is None else [bottleneck.row(versus)]
+    more: Any = {
+        "evidence": evidence,
+        "faint": faint,
+        "absences": _absences(bottleneck, scores[0], logits, chosen, rivals),
+    }
     return Explanation(
-        classes[chosen], probability, logit, bias, table, versus, bottleneck.note, parts, unfamiliar, evidence=evidence
+        classes[chosen], probability, logit, bias, table, versus, bottleneck.note, parts, unfamiliar, **more
     )

@@ -81,8 +81,9 @@ class HeadFitter:
         scorer = source.scorer if isinstance(source, Bottleneck) else source
         # Calibrated margins are tiny, so their weights are large and the L2 share would swamp the lasso. This mix is
         # the one that `l1_ratio` gives on their log-odds.
-        lasso = self.l1_ratio * (scorer.sharpness or 1)
-        l1_ratio = lasso / (lasso + 1 - self.l1_ratio) if scorer.sharpness and 0 < self.l1_ratio < 1 else self.l1_ratio
+        tiny = None if scorer.threshold else scorer.sharpness
+        lasso = self.l1_ratio * (tiny or 1)
+        l1_ratio = lasso / (lasso + 1 - self.l1_ratio) if tiny and 0 < self.l1_ratio < 1 else self.l1_ratio
         if ridge == "auto" and scorer.backbone.label_trained:
             sample = source.scores(examples.features[:: max(1, size // 500)])
             ridge = _RIDGE * float(sample.var(0, correction=0).sum()) / size
@@ -90,6 +91,7 @@ class HeadFitter:
             by_class = compute_sample_weight(self.class_weight, np.array(examples.classes)[to_numpy(examples.targets)])
             weights = by_class if weights is None else by_class * weights
         data = {"X": examples.scores(source), "y": examples.targets, "sample_weight": weights, "allowed": allowed}
+        data["positive"] = scorer.positive
         if isinstance(source, Bottleneck) and source.linked:
             data |= {"allowed": source.links.T if allowed is None else source.links.T & allowed, "positive": True}
         return data | {"l1_ratio": l1_ratio, "ridge": 0.0 if ridge == "auto" else float(ridge)}

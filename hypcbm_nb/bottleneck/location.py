@@ -6,9 +6,9 @@
 __all__ = ['Location', 'can_locate', 'patches_of', 'locate', 'locate_in']
 
 # %% ../../nbs/api/bottleneck/location.ipynb #d3733a0e
-import base64
 import html
 import io
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -16,6 +16,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import maximum_filter
+from scipy.special import expit
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -23,6 +25,8 @@ from ..backbones.base import as_features
 from .core import Bottleneck
 from .examples import rows_of
 from .explanation import reason
+from .gallery import jpeg_uri
+from .look_scorer import LookScorer
 from .scorers import CosineScorer, Scorer
 from ..common.devices import Array, to_numpy
 from ..common.errors import check_choice
@@ -35,21 +39,48 @@ from ..lifts.maps import heat_grid, part_contrasts
 from ..lifts.phrases import Vocabulary
 
 # %% ../../nbs/api/bottleneck/location.ipynb #530f8e0f
-_HOT, _SHOWN_SIDE = (255, 200, 0), 448
+_SHOWN_SIDE = 448
+# A phrase is taken to be where its heat is above this. A look's heat falls by e over this much of φ/ω.
+_WARM, _HEAT_STEP = 0.4, 0.15
+
+
+def _enlarged(grid: Array, size: tuple[int, int]) -> Array:
+    return np.asarray(Image.fromarray(grid.astype(np.float32)).resize(size, Image.Resampling.BICUBIC))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Location:
-    """Where a `concept` is in an upright `image`. `grid` is the coarse map, and `probability` is NaN if unknown."""
+    """Where a `concept` is in an upright `image`. `grid` is the coarse map, and `probability` is NaN if unknown.
+
+    For a look, `inside` marks the patches that lie in its cone. A `faint` concept is a near miss.
+    """
 
     concept: str
     probability: float
     image: Image.Image
     grid: Array
+    inside: Array | None = None
+    faint: bool = False
 
     def _at(self, size: tuple[int, int]) -> Array:
-        heat = np.asarray(Image.fromarray(self.grid).resize(size, Image.Resampling.BICUBIC))
+        # A look's heat spans orders of magnitude, and would ring if it were enlarged as it is.
+        heat = _enlarged(self.grid, size) if self.inside is None else np.exp(_enlarged(np.log(self.grid), size))
         return np.asarray(heat.clip(0) / heat.max())
+
+    def _mask(self, size: tuple[int, int]) -> Array:
+        if self.probability < 0.5:
+            return np.zeros(size[::-1], bool)
+        return self._at(size) > _WARM if self.inside is None else _enlarged(self.inside, size) > 0.42
+
+    @property
+    def mask(self) -> Array:
+        """(height, width) booleans: where the concept is. All are false if it is not seen."""
+        return self._mask(self.image.size)
+
+    @property
+    def share(self) -> float:
+        """The share of the picture that `mask` covers."""
+        return float(self.mask.mean())
 
     @property
     def heat(self) -> Array:
@@ -62,17 +93,24 @@ class Location:
         y, x = divmod(int(self.heat.argmax()), self.image.width)
         return x, y
 
+    def layer(self, size: tuple[int, int]) -> Image.Image:
+        """A see-through picture to lay over the image. It dims the rest and draws a line just outside the mask."""
+        mask, width = self._mask(size), max(1, round(max(size) / 240))
+        # A concept that is not seen gets no line, and the dimming lifts only a little where it comes nearest.
+        lit = mask if mask.any() else min(0.7, 2 * self.probability + 0.5 * self.faint) * self._at(size)
+        pixels = np.zeros((*mask.shape, 4), np.uint8)
+        pixels[..., 3] = 120 * (1 - lit)
+        for reach, shade in ((2 * width, (0, 0, 0, 200)), (width, (255, 255, 255, 255))):
+            pixels[maximum_filter(mask, 2 * reach + 1) & ~mask] = shade
+        return Image.fromarray(pixels)
+
     def overlay(self, side: int | None = None) -> Image.Image:
-        """The image, lit where the concept is and dimmed elsewhere. `side` scales its longer side."""
+        """The image, untouched where the concept is and dimmed elsewhere. `side` scales its longer side."""
         scale = side / max(self.image.size) if side else 1
         size = (max(1, round(scale * self.image.width)), max(1, round(scale * self.image.height)))
-        sure = 1 if np.isnan(self.probability) else min(1, 2 * self.probability)
-        heat, picture = Image.fromarray((255 * sure * self._at(size)).astype(np.uint8)), self.image.resize(size)
-        lit, dimmed = (
-            Image.blend(picture, Image.new("RGB", size, _HOT), 0.45),
-            picture.point(lambda value: value * 0.45),
-        )
-        return Image.composite(lit, dimmed, heat)
+        picture, layer = Image.fromarray(np.array(self.image.resize(size))), self.layer(size)
+        picture.paste(layer, mask=layer)
+        return picture
 
     def save(self, path: PathLike) -> Path:
         """Write the overlay at the image's own size, as .png, .jpg or .webp."""
@@ -83,20 +121,18 @@ class Location:
     def __repr__(self) -> str:
         odds = "" if np.isnan(self.probability) else f" (probability {self.probability:.0%})"
         where = "" if self.probability < 0.5 else ", hottest at x={}, y={}".format(*self.peak)
-        return f"{reason(self.concept, self.probability)}{odds}{where}"
+        return f"{reason(self.concept, self.probability, self.faint)}{odds}{where}"
 
     def _repr_html_(self) -> str:
-        self.overlay(_SHOWN_SIDE).save(buffer := io.BytesIO(), "JPEG", quality=85)
-        source, caption = (
-            f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}",
-            html.escape(repr(self)),
-        )
+        source, caption = jpeg_uri(self.overlay(_SHOWN_SIDE)), html.escape(repr(self))
         return f'<figure><img src="{source}" alt="{caption}"><figcaption>{caption}</figcaption></figure>'
 
 # %% ../../nbs/api/bottleneck/location.ipynb #9df4a0df
 def can_locate(bottleneck: Bottleneck) -> bool:
-    """Whether the concepts are phrases, on a backbone with regions."""
+    """Whether the concepts are looks, or phrases on a backbone with regions."""
     backbone = bottleneck.scorer.backbone
+    if isinstance(bottleneck.scorer, LookScorer):
+        return True
     phrased = isinstance(backbone, GroundedLift) or isinstance(bottleneck.scorer, CosineScorer)
     return phrased and not backbone.label_trained and bool(getattr(backbone.image_encoder, "regions", 0))
 
@@ -113,7 +149,7 @@ def _sought(scorer: Scorer, name: str, column: int | None) -> tuple[Scorer, Tens
     vocabulary = lift.vocabulary if isinstance(lift, GroundedLift) else Vocabulary.of(pair)
     (direction,) = vocabulary.directions(pair.encode_text([readable(name)]))
     if isinstance(lift, GroundedLift) and one.sources == ["examples"]:
-        (taught,) = normalize(lift.detectors(one.points).region)
+        (taught,) = normalize(lift.detectors((one.phrases if isinstance(one, LookScorer) else one).points).region)
         if taught @ direction < _STILL_THE_PHRASE:
             return one, taught, None
     return one, direction, part_contrasts(pair, vocabulary, name)
@@ -127,9 +163,11 @@ def _need_regions(bottleneck: Bottleneck) -> None:
         )
 
 
-def patches_of(bottleneck: Bottleneck, picture: Image.Image) -> Tensor:
-    """(P, D) vectors of a grid over the picture. They take a pass through the encoder, and serve all its maps."""
+def patches_of(bottleneck: Bottleneck, picture: Image.Image, features: Tensor) -> Tensor:
+    """(P, D) vectors of a grid over the picture. Unless its `features` hold them, they take a pass of the encoder."""
     _need_regions(bottleneck)
+    if isinstance(scorer := bottleneck.scorer, LookScorer):
+        return normalize(scorer.grids[-1].of(features)[0])
     return cast(Tensor, cast(Any, bottleneck.scorer.backbone.image_encoder).patches(picture))
 
 
@@ -139,7 +177,7 @@ def locate(bottleneck: Bottleneck, image: Any, concept: str) -> Location:
     if getattr(image, "ndim", 0) == 1 or as_features(image) is not None:
         raise ValueError("A heat map needs the image itself, not its features.")
     features, picture = rows_of(bottleneck, images := as_images(image), one=True), images[0]
-    return locate_in(bottleneck, picture, features, patches_of(bottleneck, picture), concept)
+    return locate_in(bottleneck, picture, features, patches_of(bottleneck, picture, features), concept)
 
 
 def locate_in(bottleneck: Bottleneck, picture: Image.Image, features: Tensor, patches: Tensor, name: str) -> Location:
@@ -147,11 +185,18 @@ def locate_in(bottleneck: Bottleneck, picture: Image.Image, features: Tensor, pa
     scorer, (name,) = bottleneck.scorer, ConceptBank([name]).names
     name = bottleneck.tree.resolve(name) if name in bottleneck.tree else name
     known, column = _SOUGHT.setdefault(scorer, {}), bottleneck.place.get(name)
+    if column is not None and isinstance(scorer, LookScorer) and scorer.located[column]:
+        (depths,) = scorer.take([column]).depths(features)
+        grid, deepest = to_numpy(depths).reshape(math.isqrt(len(depths)), -1), float(depths.max())
+        heat, likely = np.exp((grid - deepest) / _HEAT_STEP), float(expit(scorer.sharpness * deepest))
+        return Location(name, likely, picture, heat, grid > 0, -scorer.threshold < deepest <= 0)
     if name not in known:
-        known[name] = _sought(scorer, name, column)
+        known[name] = _sought(scorer, bottleneck.tree.first_name(name) if name in bottleneck.tree else name, column)
     one, direction, contrasts = known[name]
     if column is not None:
         probability = float(bottleneck.probabilities(features)[0, column])
     else:
-        probability = float((one.sharpness * one.margins(features)).sigmoid()) if one.sharpness else np.nan
+        probability = (
+            float((one.sharpness * (one.margins(features) - one.threshold)).sigmoid()) if one.sharpness else np.nan
+        )
     return Location(name, probability, picture, to_numpy(heat_grid(patches, direction, contrasts)))

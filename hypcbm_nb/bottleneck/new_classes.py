@@ -14,12 +14,14 @@ import numpy as np
 import torch
 
 from .core import Bottleneck
-from .edits import Edit, Shown
+from .edits import Edit, Shown, pinned_weights
 from .fitting import HeadFitter
 from .links import with_measured_links
+from .look_edits import with_more_looks
 from .novelty import Familiarity
 from ..common.names import match_names, tidy
 from ..concepts.bank import ConceptBank
+from ..data.dataset import ImageSet
 from ..sparse.head import Head
 
 # %% ../../nbs/api/bottleneck/new_classes.ipynb #ae0f57e6
@@ -39,11 +41,15 @@ def new_label(bottleneck: Bottleneck, name: Any) -> Any:
 # %% ../../nbs/api/bottleneck/new_classes.ipynb #0ea0879e
 @dataclass(frozen=True, repr=False, kw_only=True)
 class AddClass(Edit):
-    """Adds the class `concept`, in sorted order. The other fields hold what it replaced."""
+    """Adds the class `concept`, in sorted order. The last two fields hold what it replaced.
+
+    `pictures` are the images themselves, until any new looks have their captions.
+    """
 
     tag, method = "add class", "add_class"
 
     images: Shown
+    pictures: ImageSet | None = field(default=None, compare=False)
     bank_before: ConceptBank | None = field(default=None, compare=False)
     familiarity_before: Familiarity | None = field(default=None, compare=False)
 
@@ -61,7 +67,8 @@ class AddClass(Edit):
 
     def widened(self, bottleneck: Bottleneck) -> Head:
         head, row = bottleneck.head, bottleneck.row(self.concept)
-        weight = torch.cat([head.weight[:row], torch.zeros_like(head.weight[:1]), head.weight[row:]])
+        weight = super().widened(bottleneck).weight
+        weight = torch.cat([weight[:row], torch.zeros_like(weight[:1]), weight[row:]])
         return replace(head, weight=weight, bias=torch.cat([head.bias[:row], head.bias.mean()[None], head.bias[row:]]))
 
     def applied(self, bottleneck: Bottleneck, fitter: Callable[[], HeadFitter]) -> Bottleneck:
@@ -73,9 +80,14 @@ class AddClass(Edit):
         seen = grown.examples.scale(new)
         scale = replace(old.scale, class_means=seen.class_means, class_rates=seen.class_rates)
         new = replace(new, scale=scale, familiarity=grown.examples.familiarity(old.scorer.backbone))
+        new = with_more_looks(
+            new, grown, pinned_weights(new), [new.row(self.concept)], self.images.features, self.pictures
+        )
+        edit = replace(edit, grown=new.concepts[len(old.concepts) :], pictures=None)
         return edit.settled(with_measured_links(new) if new.linked else new, lambda: grown)
 
     def restored(self, bottleneck: Bottleneck) -> Bottleneck:
+        bottleneck = super().restored(bottleneck)
         scale, kept = bottleneck.scale, [row for row, c in enumerate(bottleneck.classes.tolist()) if c != self.concept]
         return replace(
             bottleneck,

@@ -19,8 +19,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..backbones.stored import Features
-from .part import Part
 from ..common.devices import Array, to_numpy
+from ..common.part import Part
 
 # %% ../../nbs/api/bottleneck/novelty.ipynb #25fb9fca
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from .part import Part
 from .scorers import Scorer
 from ..common.blocks import block_size
+from ..common.part import Part
 
 # %% ../../nbs/api/bottleneck/scale.ipynb #05389cc2
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class ConceptScale(Part):
 
     def probability(self, scores: Tensor, margins: Tensor, sharpness: float | None = None) -> Tensor:
         """How likely each concept is to be in each image. `margins` tell how far off a clipped score is."""
-        if self.threshold:
+        if self.threshold and not sharpness:
             return scores
         if not self.signed:
             scores = torch.where(scores > 0, scores, torch.where(margins < 0, margins, -torch.inf))
@@ -94,7 +94,8 @@ def _levels(scorer: Scorer, scores: Tensor, targets: Tensor, n_classes: int) -> 
     if scorer.signed:
         low, high = ordered[int(0.05 * len(scores))].clone(), ordered[int(0.99 * len(scores))].clone()
     else:
-        high = ordered.gather(0, len(scores) - 1 - (scores > 0).sum(0, keepdim=True) // 10)[0]
+        count = (scores > (scorer.threshold if scorer.sharpness else 0)).sum(0, keepdim=True)
+        high = ordered.gather(0, len(scores) - 1 - count // 10)[0]
         low = torch.zeros_like(high)
     seen = ConceptScale(low, high, blank.T, scorer.threshold, scorer.signed).active(scores).to(scores)
     return low, high, blank.index_add(0, targets, scores).T, blank.index_add(0, targets, seen).T
@@ -112,7 +113,9 @@ def measure_scale(scorer: Scorer, scores: Any, targets: Tensor, n_classes: int, 
     dense = (block.cpu() if isinstance(block, Tensor) else torch.from_numpy(block.toarray()) for block in blocks)
     low, high, sums, seen = map(torch.cat, zip(*(_levels(scorer, d, targets, n_classes) for d in dense), strict=True))
     if not scorer.signed:
-        high = torch.where(high > 0, high, high[high > 0].median().nan_to_num(usual))
+        # A concept that no training image shows must still be seen once it is switched on.
+        seen_at = scorer.threshold if scorer.sharpness else 0
+        high = torch.where(high > seen_at, high, high[high > seen_at].median().nan_to_num(usual))
     counts = targets.bincount(minlength=n_classes).clamp_min(1)
     low, high, means, rates = (values.to(device) for values in (low, high, sums / counts, seen / counts))
     return ConceptScale(low, high, means, scorer.threshold, scorer.signed, rates, float(counts.median()))

@@ -19,7 +19,7 @@ from torch.nn.functional import normalize
 
 from ..backbones.base import Backbone
 from ..backbones.stored import Features
-from .part import Part
+from ..common.part import Part
 from ..geometry.concept_cones import Cones
 from ..hierarchy.calibration import ScalingLaw
 from ..hierarchy.tree import Edge, cone_edges
@@ -36,6 +36,7 @@ class Scorer(Part):
     - `signed`: whether scores run on below "absent". If not, absent is zero.
     - `threshold`: the score above which a concept is active.
     - `independent`: whether a concept's score is the same whatever other concepts there are.
+    - `positive`: whether its concepts may only count for a class, and never against one.
     - `per_concept`: the fields that have one row per concept.
     """
 
@@ -45,6 +46,7 @@ class Scorer(Part):
     signed: ClassVar[bool] = True
     threshold: ClassVar[float] = 0.0
     independent: ClassVar[bool] = True
+    positive: ClassVar[bool] = False
     per_concept: ClassVar[tuple[str, ...]] = ("points",)
 
     def margins(self, features: Features) -> Tensor:
@@ -70,8 +72,13 @@ class Scorer(Part):
 
     @property
     def sources(self) -> list[str]:
-        """What each concept was learned from: "phrase", "examples" or "class labels"."""
+        """What each concept was learned from: "phrase", "look", "examples" or "class labels"."""
         return ["class labels" if self.backbone.label_trained else "phrase"] * len(self.points)
+
+    @property
+    def located(self) -> list[bool]:
+        """Whether each concept is a look: a cone over patches, which has a place and no phrase."""
+        return [False] * len(self.points)
 
     def of_phrases(self, phrases: Sequence[str]) -> Self:
         """A scorer like this one, for other concepts."""
@@ -133,6 +140,10 @@ class ConeScorer(Scorer):
     def nodes(self) -> Cones:
         """The cones of the roots, followed by those of the concepts."""
         return replace(self.cones, points=torch.cat([self.roots, self.points]))
+
+    def embed(self, features: Features) -> Tensor:
+        """One point for each picture, in the space of the cones."""
+        return self.backbone.embed(features)
 
     def margins(self, features: Features) -> Tensor:
         # No ratio exceeds this η, so the fused kernel clips nothing.

@@ -110,6 +110,13 @@ class ConceptBank:
         check_acyclic(self.edges)
         self.source = source
 
+    @classmethod
+    def none(cls) -> "ConceptBank":
+        """No phrases at all, which is what a fit of looks alone starts from."""
+        bank = cls.__new__(cls)
+        vars(bank).update(_concepts={}, source="")
+        return bank
+
     @property
     def names(self) -> list[str]:
         """The concepts' phrases."""
@@ -165,6 +172,11 @@ class ConceptBank:
             return tuple(kept for p in parents for kept in (remaining(self[p].parents) if p in gone else (p,)))
 
         return ConceptBank([replace(c, parents=remaining(c.parents)) for c in self if c.name not in gone], self.source)
+
+    def without_looks(self) -> "ConceptBank":
+        """The phrases, of which there may be none. A look's name is only a caption, and cannot be looked for."""
+        looks = [concept.name for concept in self if concept.kind == "look"]
+        return self if not looks else self.remove(*looks) if len(looks) < len(self) else self.none()
 
     def rename(self, old: str, new: str) -> "ConceptBank":
         """With a concept renamed. If `new` is there already, the two become one."""

@@ -6,6 +6,8 @@
 __all__ = ['ChatEndpoint', 'LocalLanguageModel']
 
 # %% ../../nbs/api/concepts/language_models.ipynb #bf6e5151
+import base64
+import io
 import os
 import re
 import urllib.parse
@@ -15,6 +17,7 @@ from typing import Any
 
 import requests
 import urllib3
+from PIL import Image
 
 from ..common.devices import Device, pick_device
 from ..common.hub import from_pretrained
@@ -78,7 +81,7 @@ class ChatEndpoint:
             message = message.replace(secret, "…")
         return " ".join(message.split())
 
-    def _post(self, prompt: str) -> requests.Response:
+    def _post(self, prompt: str | list[Any]) -> requests.Response:
         url = urllib.parse.urlsplit(self.url)
         path = url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         body: Any = {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
@@ -100,9 +103,15 @@ class ChatEndpoint:
         remedy = f"the key in {self.key_variable}" if status in (401, 403) else "the url and the model"
         return ValueError(f"{name} answered {answer}. Check {remedy}.")
 
-    def __call__(self, prompt: str) -> str:
+    def __call__(self, prompt: str, image: Image.Image | None = None) -> str:
+        """The reply to a prompt, and to an `image` if the model can see."""
+        content: str | list[Any] = prompt
+        if image is not None:
+            image.save(buffer := io.BytesIO(), "PNG")
+            url = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+            content = [{"type": "text", "text": prompt}, {"type": "image_url", "image_url": {"url": url}}]
         try:
-            response = self._post(prompt)
+            response = self._post(content)
         except _RefusedError as error:
             raise self._refusal(*error.args) from None
         except requests.RequestException as error:

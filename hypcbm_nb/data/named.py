@@ -129,6 +129,10 @@ def _sample(root: Path) -> ImageSet:
     return read_parquet([bundled(f"assets/sample-{split}.parquet") for split in ("train", "test")])
 
 
+def _leaves(root: Path) -> ImageSet:
+    return read_parquet([bundled(f"assets/leaves-{split}.parquet") for split in ("train", "test")])
+
+
 def _photos(root: Path) -> ImageSet:
     """Four photos that are large enough for a heat map. NOTICE has their credits."""
     names = ["coffee", "astronaut", "cat", "rocket"]
@@ -138,7 +142,7 @@ def _photos(root: Path) -> ImageSet:
 NAMED_SETS: dict[str, Callable[..., ImageSet]] = {
     "sample": _sample, "cifar10": partial(_cifar, "CIFAR10"), "cifar100": partial(_cifar, "CIFAR100"),
     "cifar100c": _cifar100_c, "imagenette": _imagenette, "imagenet": _imagenet, "flowers102": _flowers,
-    "sun397": _sun397, "cub200": _cub, "ham10000": _ham10000, "samplephotos": _photos,
+    "sun397": _sun397, "cub200": _cub, "ham10000": _ham10000, "samplephotos": _photos, "sampleleaves": _leaves,
 }  # fmt: skip
 
 # %% ../../nbs/api/data/named.ipynb #eca94dfd

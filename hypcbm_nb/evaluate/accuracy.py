@@ -16,7 +16,7 @@ import torch
 from scipy.stats import binomtest
 from sklearn.base import clone
 
-from ..bottleneck.examples import encoded, unpack
+from ..bottleneck.examples import left_stored, unpack
 from ..bottleneck.fitting import accuracy
 from ..data.dataset import stratified_mask
 from ..models.cosine import LinearProbe
@@ -53,12 +53,17 @@ def anec(
     interpolate: bool = True,
 ) -> pd.DataFrame:
     """One row per budget (Tables 2, 5 and 7 of HypCBM). `low` and `high` are Wilson's 95% interval of the accuracy."""
-    model, budgets = fitted(model, train), sorted(budgets)
+    budgets = sorted(budgets)
+    # A model keeps only the looks of its own budgets, so others need a fit that knows of them.
+    unedited = not (model.__sklearn_is_fitted__() and model.edits_)
+    if getattr(model, "wants_looks", False) and unedited and not set(budgets) <= {model.budget, *model.budgets}:
+        model = refit(model, train, budgets=budgets)
+    model = fitted(model, train)
     if not hasattr(model, "path_"):
         raise ValueError(f"{type(model).__name__} has no budget. Measure it with score, or with compare.")
     if model.edits_:
         raise ValueError("ANEC is measured before edits. Undo them, or pass an unfitted copy of the model.")
-    (features, targets), bottleneck = encoded(model.bottleneck_, test), model.bottleneck_
+    (features, targets), bottleneck = left_stored(model.bottleneck_, test), model.bottleneck_
     scores, side, heads = bottleneck.scores(features), bottleneck.bypass(features), dict(model.path_)
     if missing := [budget for budget in budgets if budget not in heads]:
         heads |= model.head_fitter().path(bottleneck, missing, start=heads[max(heads)])

@@ -42,7 +42,7 @@ def diagnose(model: HypCBM, data: Any, train: Any = None) -> Diagnosis:
     fitted: Any = model.bottleneck_
     (features, targets), names, cones = encoded(fitted, data), fitted.nodes, fitted.scorer.nodes
     active = to_numpy(fitted.scale.active(fitted.scores(features)))
-    norms, image_norms = to_numpy(cones.points.norm(dim=1)), to_numpy(model.backbone_.embed(features).norm(dim=1))
+    norms, image_norms = to_numpy(cones.points.norm(dim=1)), to_numpy(fitted.scorer.embed(features).norm(dim=1))
     filtered, tau = len(names) - len(model.concepts_), float(np.quantile(norms, 0.2)) * (1 - 1e-5)
     argument, rates = 2 * cones.k / (math.sqrt(cones.curvature) * norms), active.mean(0)
     weight, alone = (
@@ -50,7 +50,9 @@ def diagnose(model: HypCBM, data: Any, train: Any = None) -> Diagnosis:
         np.array([len(model.bank_[name].classes) == 1 for name in model.concepts_]),
     )
     if train is None and model.training_ is not None:
-        train = (model.training_.features, model.classes_[to_numpy(model.training_.targets)])
+        # A probe would refuse rows with patches.
+        images = model.training_.images if any(fitted.scorer.located) else model.training_.features
+        train = None if images is None else (images, model.classes_[to_numpy(model.training_.targets)])
     rows = [
         ("text norm", norms.mean(), "Should lie below the image norm."),
         ("image norm", image_norms.mean(), ""),

@@ -16,6 +16,7 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..backbones.stored import Features
 from ..bottleneck.examples import unpack
 from ..common.devices import to_numpy
 from ..common.names import match_names
@@ -33,11 +34,12 @@ def pooled_consistency(active: Tensor, children: Sequence[int], parents: Sequenc
     return float(observed), float(chance), float((observed - chance) / (1 - chance))
 
 # %% ../../nbs/api/evaluate/hierarchy.ipynb #0e14a6d5
-def cosines(model: HypCBM, features: Tensor) -> dict[str, Tensor]:
+def cosines(model: HypCBM, features: Features) -> dict[str, Tensor]:
     """Cosine scores on the model's own embedding. A lift does not serve cosines, so also on the pair beneath it."""
     own, flat = model.backbone_, model.backbone_.flat()
-    scores = {"matched cosine": normalize(own.embed(features)) @ normalize(model.bottleneck_.scorer.points).T}
-    if flat is not own:
+    scorer: Any = model.bottleneck_.scorer
+    scores = {"matched cosine": normalize(scorer.embed(features)) @ normalize(scorer.points).T}
+    if flat is not own and not any(scorer.located):
         scores["matched cosine, before the lift"] = flat.embed(features) @ flat.encode_text(model.concepts_).T
     return scores
 
@@ -61,7 +63,7 @@ def consistency(
 ) -> pd.DataFrame:
     """Eq. 9 and κ for each η, beside cosine scores of the same sparsity (Tables 4 and 9). Pairs are (child, parent)."""
     bottleneck = model.bottleneck_
-    features = bottleneck.features(test[0] if isinstance(test, tuple) else test)
+    features = bottleneck.stored(test[0] if isinstance(test, tuple) else test)
     pairs, source = _pairs(model) if pairs is None else (pairs, "given")
     if not pairs:
         raise ValueError(

@@ -8,7 +8,7 @@ __all__ = ['Edge', 'cone_edges', 'ConceptTree']
 # %% ../../nbs/api/hierarchy/tree.ipynb #1213a25f
 import graphlib
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,14 +21,14 @@ from torch.nn.functional import normalize
 
 from ..common.blocks import block_size, is_small
 from ..common.errors import check_choice, unknown
-from ..concepts.bank import check_acyclic, concept_key
+from ..concepts.bank import check_acyclic, concept_key, several
 from ..geometry.concept_cones import Cones
 from ..geometry.cones import boundary_cosine, paired_angle
 from ..geometry.pairs import pair_products, sketch
 
 # %% ../../nbs/api/hierarchy/tree.ipynb #e854ac77
 class Edge(NamedTuple):
-    """`source` is "cone", "bank" or "user". `margin` is η_text − φ/ω, where both ends have a point."""
+    """`source` is "cone", "look", "bank" or "user". `margin` is η_text − φ/ω, where both ends have a point."""
 
     parent: str
     child: str
@@ -106,7 +106,7 @@ class _Graph:
     """The edges in force, by node."""
 
     def __init__(self, nodes: Sequence[str], edges: list[Edge]) -> None:
-        rank = {"cone": 0, "bank": 1, "user": 2}
+        rank = {"cone": 0, "look": 1, "bank": 1, "user": 2}
         ranked = sorted(_without_conflicts(nodes, edges), key=lambda edge: rank[edge.source])
         self.down: dict[str, dict[str, Edge]] = {node: {} for node in nodes}
         self.up: dict[str, dict[str, Edge]] = {node: {} for node in nodes}
@@ -144,14 +144,21 @@ class _Graph:
 
 # %% ../../nbs/api/hierarchy/tree.ipynb #5368349f
 class ConceptTree:
-    """A hierarchy with no cycles, in which a concept may have several parents."""
+    """A hierarchy with no cycles, in which a concept may have several parents. `earlier` has nodes' former names."""
 
     def __init__(
-        self, nodes: Iterable[str], edges: Iterable[Edge] = (), use: str = "all", vetoed: Iterable[Sequence[str]] = ()
+        self,
+        nodes: Iterable[str],
+        edges: Iterable[Edge] = (),
+        use: str = "all",
+        vetoed: Iterable[Sequence[str]] = (),
+        earlier: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self._edges, self._vetoed = list(edges), {(parent, child) for parent, child in vetoed}
         self._nodes = list(dict.fromkeys([*nodes, *(end for edge in self._edges for end in edge[:2])]))
-        self._by_key = {concept_key(node): node for node in self._nodes}
+        self._earlier = {node: list(names) for node, names in (earlier or {}).items() if node in self._nodes}
+        self._by_key = {concept_key(name): node for node, names in self._earlier.items() for name in names}
+        self._by_key |= {concept_key(node): node for node in self._nodes}
         self.use(use)
         self._check(self._edges)
 
@@ -160,8 +167,8 @@ class ConceptTree:
 
     @cached_property
     def _graph(self) -> _Graph:
-        sources = {"all": ("cone", "bank", "user"), "cones": ("cone",), "given": ("bank", "user")}[self._use]
-        return _Graph(self._nodes, [e for e in self._edges if e.source in sources and e[:2] not in self._vetoed])
+        left_out = {"all": (), "cones": ("bank", "user"), "given": ("cone",)}[self._use]
+        return _Graph(self._nodes, [e for e in self._edges if e.source not in left_out and e[:2] not in self._vetoed])
 
     def _changed(self) -> "ConceptTree":
         vars(self).pop("_graph", None)
@@ -187,6 +194,22 @@ class ConceptTree:
         if not isinstance(name, str) or name not in self:
             raise unknown("concept", name, self._nodes)
         return self._by_key[concept_key(name)]
+
+    def first_name(self, name: str) -> str:
+        """What a node was called before any renaming. For a phrase, those are the words that are looked for."""
+        return self._earlier.get(node := self.resolve(name), [node])[0]
+
+    def renamed(self, old: str, new: str, undo: bool = False) -> "ConceptTree":
+        """A copy in which the node `old` is `new`, and answers to both. With `undo`, the last renaming is forgotten."""
+
+        def swap(name: str) -> str:
+            return new if name == old else name
+
+        edges = [edge._replace(parent=swap(edge.parent), child=swap(edge.child)) for edge in self._edges]
+        earlier = dict(self._earlier)
+        names = earlier.pop(old, [])[:-1] if undo else [*earlier.pop(old, []), old]
+        vetoed = [list(map(swap, pair)) for pair in self._vetoed]
+        return ConceptTree(map(swap, self._nodes), edges, self._use, vetoed, earlier | ({new: names} if names else {}))
 
     def children(self, name: str) -> list[str]:
         """The concepts one edge below."""
@@ -236,11 +259,13 @@ class ConceptTree:
         return self._changed()
 
     def extended(
-        self, nodes: Iterable[str] = (), edges: Iterable[Edge] = (), without: str | None = None
+        self, nodes: Iterable[str] = (), edges: Iterable[Edge] = (), without: str | Iterable[str] = ()
     ) -> "ConceptTree":
-        """A copy with more nodes and edges, or without one node."""
-        kept = [edge for edge in (*self._edges, *edges) if without not in edge[:2]]
-        return ConceptTree([node for node in (*self._nodes, *nodes) if node != without], kept, self._use, self._vetoed)
+        """A copy with more nodes and edges, or without some nodes."""
+        gone = set(several(without))
+        kept = [edge for edge in (*self._edges, *edges) if gone.isdisjoint(edge[:2])]
+        left = [node for node in (*self._nodes, *nodes) if node not in gone]
+        return ConceptTree(left, kept, self._use, self._vetoed, self._earlier)
 
     def close(self, activations: Tensor, columns: Sequence[str]) -> Tensor:
         """Activations in which every concept is at least as active as anything below it."""
@@ -257,14 +282,15 @@ class ConceptTree:
             (place[e.parent], place[e.child], e.source, None if math.isnan(e.margin) else round(e.margin, 6))
             for e in self._edges
         ]
-        return {"nodes": self.nodes, "edges": edges, "use": self._use, "vetoed": sorted(self._vetoed)}
+        facts = {"use": self._use, "vetoed": sorted(self._vetoed), "earlier": self._earlier}
+        return {"nodes": self.nodes, "edges": edges} | facts
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "ConceptTree":
         """The inverse of `to_dict`."""
         nodes = data["nodes"]
         edges = [Edge(nodes[p], nodes[c], source, math.nan if m is None else m) for p, c, source, m in data["edges"]]
-        return cls(nodes, edges, data["use"], data["vetoed"])
+        return cls(nodes, edges, data["use"], data["vetoed"], data.get("earlier"))
 
     def outline(self, most: int = 60) -> str:
         """The first `most` lines of the tree as indented text."""

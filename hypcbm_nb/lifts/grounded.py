@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from ..backbones.stored import Features
+from ..backbones.stored import Features, StoredFeatures
 from ..common.blocks import block_size
 from ..common.devices import Device
 from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
@@ -186,19 +186,40 @@ class GroundedLift(Wrapper):
         """(N, M) what a lift fitted to these pictures would say of phrases that have no relatives or annotations."""
         return self._unturned(Vocabulary.of(self.inner), views, list(map(Concept, phrases)))[0](views).sigmoid()
 
+    def _without_phrases(self, features: Features) -> "GroundedLift":
+        """Ready to place phrases that come later."""
+        vocabulary, fitted = Vocabulary.of(self.inner), copy.copy(self)
+        everyday = vocabulary.directions(self.inner.encode_text(EVERYDAY)).cpu()
+        spread = chance_spread(everyday, self._sampled_views(features, _SAMPLE // 10))
+        fitted.settings = self.settings | {"phrases": [], "spread": spread}
+        fitted.tensors = {"points": self.embed(features[:1])[:0]} | vars(vocabulary)
+        return fitted
+
+    def _sampled_views(self, features: Features, most: int) -> Views:
+        return self._some_views(features, slice(None, None, math.ceil(len(features) / most)))
+
+    def _some_views(self, features: Features, rows: Tensor | slice) -> Views:
+        """The views of some rows, on the CPU. Their patches, which are far larger, are not held."""
+        if isinstance(features, StoredFeatures):
+            count, width = (getattr(self.image_encoder, name, 0) for name in ("regions", "width"))
+            features = features.columns(min(features.width, (1 + count) * width)) if count else features
+        return self.views(features[rows], "cpu")
+
     def fitted(self, training: Training) -> "GroundedLift":
+        if not len(training.bank):
+            return self._without_phrases(training.features)
         check_limit("The number of concepts", len(training.bank), MAX_LIFTED_CONCEPTS, "Filter the bank to use a lift.")
         pair, features, answers = self.inner, training.features, training.answers
         sample = min(_SAMPLE, _SCORES // len(training.bank))
         # On the CPU: this takes seconds, and MPS lacks the solvers.
-        vocabulary, views = Vocabulary.of(pair), self.views(features[:: math.ceil(len(features) / sample)], "cpu")
+        vocabulary, views = Vocabulary.of(pair), self._sampled_views(features, sample)
         detectors, directions, everyday, spread = self._unturned(vocabulary, views, list(training.bank))
         below = self._order(training, directions, everyday)
         answered = torch.zeros(below.size, dtype=torch.bool) if answers is None else ~answers.isnan().all(0)
         if answers is not None and answered.any():
             rows = _answered_rows(answers)
             rows[:: math.ceil(len(features) / (_SAMPLE // 5))] = True
-            detectors = turned(detectors, self.views(features[rows], "cpu"), answers[rows])
+            detectors = turned(detectors, self._some_views(features, rows), answers[rows])
         # Annotations outrank any phrase, and a heading such as "tail shape" is not something to see.
         heading, stated = torch.tensor([(c.kind == "choice", bool(c.parents)) for c in training.bank]).T
         clarity = (tops(matching(directions)(views)) / spread).masked_fill(heading, 0).masked_fill(answered, math.inf)

@@ -17,7 +17,6 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from ..bottleneck.examples import Examples, fingerprints
 from ..data.dataset import ImageSet, stratified_mask
-from ..lifts.registry import load_backbone
 from .loading import load
 from ..sparse.head import fit_path
 from ..sparse.sharded import Ranks
@@ -39,7 +38,7 @@ def fit_together(model: Any, train: ImageSet, ranks: Ranks) -> Any:
     if len(train) < ranks.size:
         raise ValueError(f"There are {ranks.size} ranks for {len(train)} images. Start fewer.")
     own = train[ranks.rank :: ranks.size]
-    features = load_backbone(model.backbone, device=model.device).stored(own)
+    features = model.backbone_for(own).stored(own)
     ranks.gather("embedded")
     if not ranks.rank:
         model.fit(

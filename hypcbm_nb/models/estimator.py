@@ -10,6 +10,8 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -28,20 +30,25 @@ from ..bottleneck import explanation, interventions, lessons, location
 from ..bottleneck.audit import audit
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.edits import Edit
-from ..bottleneck.examples import Examples, is_single, left_stored, rows_of
+from ..bottleneck.examples import Examples, is_single, labelled, left_stored, rows_of
 from ..bottleneck.fitting import HeadFitter
+from ..bottleneck.gallery import MOST_CROPS, Crops, Gallery, crops_as_html, crops_of, packed_crops
 from ..bottleneck.new_classes import AddClass, new_label
 from ..common.devices import Array, Device, to_numpy
 from ..common.errors import check_choice, warn
 from ..common.files import PathLike
-from ..concepts.bank import ConceptBank
+from ..concepts.bank import ConceptBank, several
 from ..concepts.files import load_concepts
 from ..concepts.filters import linked
+from ..concepts.language_models import ChatEndpoint
+from ..data.dataset import ImageSet
+from ..data.load import as_images
 from ..hierarchy.calibration import ScalingLaw
 from ..lifts.registry import default_source, load_backbone
+from ..looks.proposals import proposed_name
 from . import editing
 from .discovery import default_bank
-from .history import History, add_watcher, notify, replayed, with_effect
+from .history import History, add_watcher, apex_of, notify, replayed, with_effect
 from .preparation import checked_task, examples_again
 from ..storage.files import write_model
 from ..storage.onnx_files import export_onnx
@@ -78,8 +85,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     concepts : ConceptBank, or anything that `load_concepts` reads
-        With `None`, `discover_concepts` finds a bank in the photos. Features, and backbones that are not aligned,
-        get one from WordNet.
+        With `None`, HypCBM finds looks in the photos, and for other models `discover_concepts` finds phrases there.
+        Features, and backbones that can do neither, get phrases from WordNet, with a warning.
     backbone : str, path or Backbone
         Anything that `load_backbone` takes. With `None` it is "siglip2"; features from another encoder get the
         label-trained lift.
@@ -120,6 +127,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     # The method's name in a file.
     tag: ClassVar[str]
+    # The photos at hand, which crops are cut from.
+    _galleries = tuple[Gallery, ...]()
     classes_, concepts_, bank_, tree_ = map(fitted_part, ("classes", "concepts", "bank", "tree"))
     n_features_in_, note = fitted_part("n_features"), fitted_part("note")
 
@@ -135,12 +144,19 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         """Refuse bad parameters before any image is embedded. Returns the side of the backbone to fit on."""
         return backbone.flat()
 
+    def backbone_for(self, data: Any) -> Backbone:
+        """The backbone that a fit to `data` embeds it with."""
+        return self._checked(load_backbone(self.backbone or default_source(data), device=self.device))
+
     def _needs_links(self, backbone: Backbone) -> bool:
         return backbone.label_trained
 
     def _given_bank(self, data: Any, labels: Array, backbone: Backbone) -> ConceptBank:
         named = isinstance(self.backbone, str)
-        return default_bank(data, labels, backbone, named) if self.concepts is None else load_concepts(self.concepts)
+        bank = ConceptBank.none() if self.concepts is None else load_concepts(self.concepts)
+        if len(phrases := bank.without_looks()) < len(bank):
+            warn("The bank's looks are left out: they are patches of one fit's photos, which no phrase finds again.")
+        return phrases if len(phrases) else default_bank(data, labels, backbone, named)
 
     def _bank_for(self, classes: list[Any], backbone: Backbone, bank: ConceptBank) -> ConceptBank:
         """The bank to fit with. Its headings get no score, and come back after the fit."""
@@ -153,7 +169,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         `hold_out_pairs` withholds half of the bank's WordNet pairs, so that the hierarchy can be measured on them.
         """
         task = checked_task(X, y, sample_weight)
-        backbone = self._checked(load_backbone(self.backbone or default_source(task.data), device=self.device))
+        backbone = self.backbone_for(task.data)
         given = self._given_bank(task.data, task.labels, backbone)
         bank = self._bank_for(task.classes.tolist(), backbone, given)
         examples = task.examples(backbone, bank, self.random_state, hold_out_pairs)
@@ -161,6 +177,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         if headings := [concept for concept in given if concept.kind == "choice"]:
             fitted = replace(fitted, bank=ConceptBank([*fitted.bank, *headings], fitted.bank.source))
         self.training_: Examples | None = examples
+        self._galleries = () if examples.images is None else (Gallery(examples.images, examples.features),)
         note, familiarity = explanation.method_note(self.tag, backbone), examples.familiarity(backbone)
         self.bottleneck_ = replace(fitted, classes=task.classes, note=note, familiarity=familiarity)
         return self
@@ -241,17 +258,49 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def explain(self, image: Any, label: Any = None, versus: Any = None) -> explanation.Explanation:
         """Why the image is `label` (by default the prediction), or why it is that rather than `versus`."""
-        return explanation.explain(self.bottleneck_, rows_of(self.bottleneck_, image, one=True), label, versus)
+        why = explanation.explain(self.bottleneck_, rows_of(self.bottleneck_, image, one=True), label, versus)
+        return replace(why, pictures=partial(crops_as_html, self.bottleneck_, self._galleries))
 
     can_locate = property(lambda self: location.can_locate(self.bottleneck_))
 
     def locate(self, image: Any, concept: str) -> location.Location:
-        """A heat map of where a concept, or any other phrase, is in one image. `can_locate` says if there is one."""
+        """A mask and heat map of a concept, or any other phrase, in one image. `can_locate` says if there is one."""
         return location.locate(self.bottleneck_, image, concept)
 
     def explain_class(self, label: Any) -> explanation.ClassExplanation:
         """The concepts that a class is decided by."""
-        return explanation.explain_class(self.bottleneck_, label)
+        rule = explanation.explain_class(self.bottleneck_, label)
+        return replace(rule, pictures=partial(crops_as_html, self.bottleneck_, self._galleries))
+
+    @property
+    def galleries(self) -> tuple[Gallery, ...]:
+        """The photos at hand: those of the fit or of `use_training_data`, and those of added classes."""
+        return self._galleries
+
+    def examples(self, concept: str, images: Any = None, count: int = 12) -> Crops:
+        """The crops that show a concept best: from `images`, or else the training photos, or else the model's file."""
+        fitted = self.bottleneck_
+        if not 1 <= count <= MOST_CROPS:
+            raise ValueError(f"count must be from 1 to {MOST_CROPS}, not {count}.")
+        if images is not None:
+            given = Gallery(data := as_images(images), fitted.stored(data))
+            return crops_of(replace(fitted, crops={}), concept, [given], count)
+        if not (self._galleries or fitted.crops):
+            raise ValueError(
+                "There are no photos at hand to cut crops from. Give some as images=, call "
+                "model.use_training_data(train), or save the model with examples=True."
+            )
+        return crops_of(fitted, concept, self._galleries, count)
+
+    def propose_names(self, chat: ChatEndpoint, concepts: Any = None, images: Any = None) -> dict[str, str]:
+        """Names from a vision chat model, for some concepts or the looks in use. This sends it their crops.
+
+        Nothing is renamed: check each against its `examples`, and pass those that are true to `rename`.
+        """
+        used = compress(self.concepts_, self.coef_.any(0))
+        names = filter(self.bottleneck_.is_look, used) if concepts is None else several(concepts)
+        sheets = [crops for name in names if (crops := self.examples(name, images))]
+        return {crops.concept: name for crops in sheets if (name := proposed_name(chat, crops.sheet(4)))}
 
     def preview(
         self, changes: Mapping[str, Any], propagate: bool = True, keep: Iterable[str] = ()
@@ -321,7 +370,9 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def use_training_data(self, X: Any, y: Any = None, sample_weight: Array | None = None) -> Self:
         """Give a loaded model its training images back, so that it can refit. Added classes may be left out."""
-        self.training_ = examples_again(fitted := self.bottleneck_, X, y, sample_weight)
+        data, labels = labelled(X, y, unread=True)
+        self.training_ = examples_again(fitted := self.bottleneck_, data, labels, sample_weight)
+        self._galleries = (Gallery(data, fitted.stored(data)),) if isinstance(data, ImageSet) else ()
         if fitted.familiarity is None:
             known = replace(fitted, familiarity=self.training_.familiarity(self.backbone_))
             self._become(replace(self._history, present=known))
@@ -337,6 +388,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         return self.training_ is not None and bool(self.bottleneck_.head.lam)
 
     def _commit(self, edit: Edit, held_out: Any) -> Edit:
+        edit = edit if edit.new_class else replace(edit, look=apex_of(self.bottleneck_, edit.concept))
         before, after = self.bottleneck_, edit.applied(self.bottleneck_, self.head_fitter)
         self.bottleneck_ = after = after if held_out is None else with_effect(before, after, held_out)
         entry: Edit = after.edits[-1]
@@ -354,6 +406,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     ) -> Edit:
         """Take a concept, with its branch but for `keep`, out of the head for some classes or for all.
 
+        A look's branch includes the looks that mark the same thing.
         By default the rest of a sparse head is refitted when the training features are at hand.
         """
         refit = self.can_refit if refit is None else bool(refit)
@@ -362,6 +415,10 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     def set_weight(self, concept: str, label: Any, weight: float, *, held_out: Any = None) -> Edit:
         """Fix one weight. Later refits fit the rest without it and then put it back."""
         return self._commit(editing.weighting(self.bottleneck_, concept, label, weight), held_out)
+
+    def rename(self, concept: str, name: str, *, held_out: Any = None) -> Edit:
+        """Call a concept by another name. The old one still resolves, and no score changes."""
+        return self._commit(editing.renaming(self.bottleneck_, concept, name), held_out)
 
     def add_concept(self, phrase: str, parents: Any = (), *, held_out: Any = None) -> Edit:
         """Add a phrase, under `parents` if given, and refit the head."""
@@ -378,16 +435,18 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def worth_labelling(self, concept: str, data: Any, count: int = 10) -> Array:
         """The rows of `data` that a next lesson on `concept` would gain most from."""
-        return lessons.worth_labelling(self.bottleneck_, concept, rows_of(self.bottleneck_, data), count)
+        return lessons.worth_labelling(self.bottleneck_, concept, self.bottleneck_.stored(data), count)
 
     def add_class(self, name: Any, images: Any, *, held_out: Any = None) -> Edit:
-        """Add a class from some of its images, and refit the head. Earlier edits hold.
+        """Add a class from some of its images, and refit the head. Earlier edits hold, and looks may be grown.
 
         A loaded model needs `use_training_data` first; the images of classes that were added earlier are in the file.
         """
         label = new_label(self.bottleneck_, name)
         self.head_fitter()
-        edit = self._commit(AddClass(label, [], refit=True, images=lessons.shown(self.bottleneck_, images)), held_out)
+        shown, pictures = lessons.shown_with_pictures(self.bottleneck_, images)
+        edit = self._commit(AddClass(label, [], refit=True, images=shown, pictures=pictures), held_out)
+        self._galleries = (*self._galleries, Gallery(pictures, shown.features)) if pictures else self._galleries
         if self.backbone_.label_trained:
             warn("This backbone learned its concepts from the earlier classes. A new fit will know the new one better.")
         return edit
@@ -415,11 +474,20 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         self.bottleneck_, made = replayed(self, edits, held_out)
         return made
 
-    def save(self, path: PathLike) -> Path:
-        """Write the model, with its bank, tree and edits. An earlier file is replaced only by a whole one."""
+    def save(self, path: PathLike, *, examples: bool | None = None) -> Path:
+        """Write the model, with its bank, tree and edits. An earlier file is replaced only by a whole one.
+
+        The file holds no pixels, unless `examples=True` adds crops of the looks. A model that was loaded with crops
+        keeps them, unless `examples=False`.
+        """
+        fitted = self.bottleneck_
+        if examples and not (self._galleries or fitted.crops):
+            raise ValueError("There are no photos at hand to cut crops from. Call model.use_training_data(train).")
+        if examples is not None:
+            fitted = replace(fitted, crops=packed_crops(fitted, self._galleries) if examples else {})
         parameters = self.get_params(deep=False).items()
         plain = {key: _plain(value) for key, value in parameters if key not in ("concepts", "backbone", "device")}
-        return write_model(path, self.tag, plain, self.bottleneck_)
+        return write_model(path, self.tag, plain, fitted)
 
     def export_onnx(self, path: PathLike) -> Path:
         """Write an ONNX file that goes from pixels to class probabilities and concept activations, edits included."""

@@ -16,20 +16,31 @@ import pandas as pd
 import torch
 
 from ..backbones.base import Backbone
+from ..backbones.patches import grids_of
+from ..backbones.stored import Features
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.eta_sweep import sweep_eta
 from ..bottleneck.examples import Examples
 from ..bottleneck.fitting import assemble, matrix_head
+from ..bottleneck.look_fitting import backdrop_shares, fit_looks
+from ..bottleneck.look_pool import grow_looks
 from ..bottleneck.scorers import ConeScorer, RegionConeScorer
-from ..common.errors import check_choice, warn
+from ..common.devices import Array
+from ..common.errors import check_choice, listing, warn
 from ..concepts.bank import ConceptBank
+from ..concepts.files import load_concepts
 from ..hierarchy.calibration import ScalingLaw, calibrate_eta, calibrate_eta_text
 from ..hierarchy.tree import ConceptTree, Edge
 from ..lifts.grounded import GroundedLift
-from ..lifts.registry import hyperbolic
+from ..lifts.registry import hyperbolic, with_patches
+from ..looks.recipe import Recipe
 from .budgeted import BudgetedModel
+from .discovery import annotated_concepts
 
 # %% ../../nbs/api/models/hypcbm.ipynb #1dac0c1f
+_LOOKS_ETA = 1.25
+
+
 @dataclass(eq=False, repr=False)
 class HypCBM(BudgetedModel):
     """A hyperbolic concept bottleneck model, with scikit-learn's interface.
@@ -39,6 +50,7 @@ class HypCBM(BudgetedModel):
     eta : float, "auto" or "youden"
         η_img, how far outside its cone a concept is still active: a number, chosen on a validation split, or
         calibrated on WordNet pairs. Under the default lift "auto" is 1.9, where a cone's edge is probability one half.
+        For looks it is 1.25: they are seen up to 1, and faint from there.
     k, tau : float
         The aperture constant (Eq. 5) and the norm filter (Eq. 4). By default the backbone's.
     eta_text : float, ScalingLaw, (slope, intercept) or "calibrate"
@@ -49,7 +61,10 @@ class HypCBM(BudgetedModel):
         Raise each concept to its most active descendant, so that no child is active without its parent.
     head : "sparse", "linked" or "matrix"
         The elastic net; the same with positive weights only, on each class's own concepts (the bank's links, or else
-        links measured from the images); or SupCBM's fixed matrix of class links.
+        links measured from the images); or SupCBM's fixed matrix of class links. With looks, weights are positive.
+    looks : bool or None
+        Whether to find concepts in the photos' own patches. By default that is done when there is no bank, and the
+        backbone has patches. `True` adds looks to a bank.
 
     Attributes
     ----------
@@ -71,6 +86,7 @@ class HypCBM(BudgetedModel):
     edges: str = "all"
     closure: bool = False
     head: str = "sparse"
+    looks: bool | None = None
 
     eta_ = property(lambda self: float(self.bottleneck_.scorer.eta))
     eta_sweep_ = property(
@@ -89,7 +105,49 @@ class HypCBM(BudgetedModel):
     def _needs_links(self, backbone: Backbone) -> bool:
         return backbone.label_trained or self.head == "matrix"
 
+    @property
+    def wants_looks(self) -> bool:
+        """What `looks=None` comes to, given photos. A bank that was saved from a model of looks asks for them again."""
+        if self.looks is not None:
+            return bool(self.looks)
+        if self.concepts is not None:
+            return any(concept.kind == "look" for concept in load_concepts(self.concepts))
+        return self.head != "matrix" and self.eta != "youden" and (self.k, self.tau, self.eta_text) == (None,) * 3
+
+    def backbone_for(self, data: Any) -> Backbone:
+        backbone = super().backbone_for(data)
+        if not self.wants_looks:
+            return backbone
+        patched = with_patches(backbone)
+        width = patched and max(grid.end for grid in grids_of(patched.image_encoder))
+        if patched is None or (isinstance(data, Features) and data.shape[1] != width):
+            if self.looks is None and self.concepts is None:
+                return backbone
+            raise ValueError(
+                "Looks need the photos' patches. Give photos, with the default backbone or 'dinov2-small'."
+            )
+        if (
+            self.head == "matrix"
+            or self.k is not None
+            or not (self.eta == "auto" or (self.eta != "youden" and float(self.eta) >= 1))
+        ):
+            raise ValueError("Looks take no k and no matrix head, and their eta is 'auto' or a number from 1.")
+        return patched
+
+    def _given_bank(self, data: Any, labels: Array, backbone: Backbone) -> ConceptBank:
+        if not (self.wants_looks and grids_of(backbone.image_encoder)):
+            return super()._given_bank(data, labels, backbone)
+        reads = isinstance(backbone, GroundedLift)
+        if self.concepts is None:
+            annotated = annotated_concepts(data, labels) if reads else []
+            return ConceptBank(annotated) if annotated else ConceptBank.none()
+        if len(bank := load_concepts(self.concepts).without_looks()) and not reads:
+            raise ValueError(f"{backbone.name!r} cannot find phrases beside looks. Use the default backbone for both.")
+        return bank
+
     def _bank_for(self, classes: list[Any], backbone: Backbone, bank: ConceptBank) -> ConceptBank:
+        if not len(bank):
+            return bank
         # A heading gets a cone, as a root does, and no column.
         headings = [concept for concept in bank if concept.kind == "choice"]
         return ConceptBank([*super()._bank_for(classes, backbone, bank), *headings], bank.source)
@@ -150,11 +208,39 @@ class HypCBM(BudgetedModel):
         eta, rows = sweep_eta(trial, self.head_fitter(fit), validation, head)
         return replace(scorer, eta=eta, sweep=rows)
 
+    def _fit_looks(self, backbone: Backbone, examples: Examples) -> Bottleneck:
+        phrases = None
+        if len(examples.bank):
+            scorer, concepts = self._placed(backbone, examples)
+            scorer = replace(scorer, eta=scorer.backbone.settings["eta"], eta_text=self._law(scorer, examples))
+            phrases = assemble(examples, scorer, concepts=concepts, tree=self._tree(scorer, concepts, examples.bank))
+        lift = phrases.scorer.backbone if phrases else backbone.fitted(examples)
+        pool = grow_looks(lift, examples, _LOOKS_ETA if self.eta == "auto" else float(self.eta), Recipe())
+        fitter, budgets = self.head_fitter(examples), [self.budget, *self.budgets]
+        fitted = fit_looks(pool, phrases, fitter, budgets)
+        if self.closure or self.head == "linked":
+            parts = {name: getattr(fitted, name) for name in ("concepts", "bank", "tree", "twins")}
+            fitted = self._with_head(
+                examples, fitted.scorer, **parts, closure=self.closure, linked=self.head == "linked"
+            )
+        if shares := backdrop_shares(fitted):
+            leaning = [f"{label} ({shares[label]:.0%})" for label in sorted(shares, key=shares.__getitem__)[::-1]]
+            warn(
+                f"The subject alone does not tell the classes apart as well, so these lean on the backdrop, for this "
+                f"share of their evidence: {listing(leaning)}. If new photos may have other backdrops, ban 'backdrop'."
+            )
+        return fitted
+
+    def _tree(self, scorer: ConeScorer, concepts: list[str], bank: ConceptBank) -> ConceptTree:
+        nodes = sorted(bank.names, key=set(concepts).__contains__)
+        return ConceptTree(bank.names, scorer.edges(nodes, [Edge(*pair, "bank") for pair in bank.edges]), self.edges)
+
     def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
+        if self.wants_looks and grids_of(backbone.image_encoder):
+            return self._fit_looks(backbone, examples)
         (scorer, concepts), bank = self._placed(backbone, examples), examples.bank
         scorer = self._with_eta(replace(scorer, eta_text=self._law(scorer, examples)), backbone, examples)
-        nodes = sorted(bank.names, key=set(concepts).__contains__)
-        tree = ConceptTree(bank.names, scorer.edges(nodes, [Edge(*pair, "bank") for pair in bank.edges]), self.edges)
+        tree = self._tree(scorer, concepts, bank)
         parts: dict[str, Any] = {"concepts": concepts, "tree": tree, "closure": self.closure}
         if self.head == "matrix":
             return assemble(examples, scorer, matrix_head(examples, concepts), **parts)

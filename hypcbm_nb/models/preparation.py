@@ -70,8 +70,9 @@ def checked_task(X: Any, y: Any, sample_weight: Any) -> Task:
 def examples_again(fitted: Bottleneck, X: Any, y: Any, sample_weight: Array | None) -> Examples:
     """The examples for refitting a bottleneck. Those of classes that its edits added may be left out."""
     (features, targets), classes = left_stored(fitted, (X, y)), fitted.classes.tolist()
+    images = X if isinstance(X, ImageSet) else None
     rows, codes = targets.unique(return_inverse=True)
     given, added = [classes[row] for row in rows.tolist()], [e.new_class[0] for e in fitted.edits if e.new_class]
     if rows[0] < 0 or {*given, *added} != set(classes):
         raise ValueError("The training data must have the model's classes, all of them and no others.")
-    return Examples(features, codes, given, fitted.bank, weights=sample_weight).matching(fitted)
+    return Examples(features, codes, given, fitted.bank, images=images, weights=sample_weight).matching(fitted)

@@ -204,7 +204,9 @@ class Painter {
       if (!z) return;
       const room = (1 - length2(z)) * zoom;
       const size = (sizes[node] > 1 ? 2 + 4 * Math.min(1, room) : 1.2 + 2.6 * Math.min(1, room)) + (active.has(node) ? 1 : 0);
-      nodes.push({ node, name: scene.names[node], at: this.pixel(z), room, size });
+      // A crop needs room, unless it is one of the photo's reasons.
+      const picture = state.pictures.get(node)?.complete && (room > 0.3 || needed.includes(node)) && state.pictures.get(node);
+      nodes.push({ node, name: scene.names[node], at: this.pixel(z), room, size: picture ? 11 + 6 * Math.min(1, room) : size, picture });
     });
     if (mode === "embedding" && marks.aperture) this.cone(scene.embedding[marks.selected], marks.aperture, view);
 
@@ -229,6 +231,14 @@ class Painter {
     this.path(this.ink, 0.3, 0, each((node) => !active.has(node) && !silenced.has(node), round));
     for (const { node, at, size } of nodes) {
       if (active.has(node)) this.path(this.blue, 0.5 + 0.5 * active.get(node), 0, () => this.dot(at, size));
+    }
+    for (const { node, at, size, picture } of nodes.filter(({ picture }) => picture).sort((a, b) => active.has(a.node) - active.has(b.node))) {
+      pen.save();
+      this.path(this.paper, 1, 0, () => this.dot(at, size));
+      pen.clip();
+      pen.drawImage(picture, at[0] - size, at[1] - size, 2 * size, 2 * size);
+      pen.restore();
+      if (active.has(node)) this.path(this.blue, 1, 2, () => this.dot(at, size));
     }
     this.path(this.orange, 1, 1.5, each((node) => branch.has(node), (item) => (item.room >= 0.09 || item.node === marks.selected) && this.dot(item.at, item.size + (item.node === marks.selected ? 4 : 1))));
     const cross = ({ at: [x, y], size }) => {
@@ -299,6 +309,7 @@ function render({ model, el }) {
     const [scene, marks, earlier] = [model.get("scene"), model.get("marks"), state.marks];
     if (scene !== state.scene) {
       Object.assign(state, indexScene(scene));
+      state.pictures = new Map((scene.crops ?? []).map(([node, src]) => [node, Object.assign(new Image(), { onload: redraw, src })]));
       chooser.hidden = !scene.embedding;
     }
     Object.assign(state, { scene, marks }, indexMarks(marks));
@@ -330,8 +341,8 @@ function render({ model, el }) {
     const label = canvas.drawn.labels.find(({ box }) => x >= box[0] && x <= box[0] + box[2] && y >= box[1] && y <= box[1] + box[3]);
     if (label?.node >= state.scene.first) return label.node;
     let best = null;
-    for (const { node, at } of canvas.drawn.nodes) {
-      const gap = Math.hypot(at[0] - x, at[1] - y);
+    for (const { node, at, size, picture } of canvas.drawn.nodes) {
+      const gap = Math.hypot(at[0] - x, at[1] - y) * (picture ? 12 / size : 1);
       if (gap < within) [best, within] = [node, gap];
     }
     return best;

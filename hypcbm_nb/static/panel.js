@@ -130,6 +130,7 @@ function render({ model, el }) {
       target.value = ""; // Or the same file could not be chosen again.
     } else if (target.type === "checkbox") send(...act(target, target.checked));
     else if (target.matches("select, [type=number]")) commit(target);
+    else if (target.type === "text") send(...act(target, target.value));
   });
   root.addEventListener("keydown", pressByKey);
   markRegions(root, (...args) => send("mark", args, "concept"));

@@ -16,13 +16,14 @@ function mark(changes) {
 
 function showConcept(name) {
   const node = report.scene.names.lastIndexOf(name);
-  const { images, users, branch, aperture } = report.concepts[node];
+  const { images, users, branch, aperture, crops } = report.concepts[node];
   const weights = users.map(([label, weight]) => `${label} ${weight > 0 ? "+" : ""}${weight.toFixed(1)}`).join(", ");
   const pictures = images.map(({ row, score, label, name }) =>
     element("div", { className: "hc-tile", title: name }, element("span", { className: "hc-thumb" }, element("img", { src: report.thumbnails[row], alt: "" }), element("small", {}, label)), element("span", { className: "hc-score" }, score)),
   );
   document.getElementById("concept").replaceChildren(
     element("h3", {}, name),
+    ...(crops ? [element("img", { className: "hc-crops", src: crops, alt: `Crops of ${name}` })] : []),
     element("div", { className: "hc-gallery" }, ...pictures),
     element("p", {}, weights ? `When clearly seen, it counts for ${weights}` : "No class has a weight on it."),
   );

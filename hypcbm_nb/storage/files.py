@@ -28,7 +28,7 @@ from .format1 import read_format1
 from .format1_backbone import upgraded_backbone
 from .format2 import decode, encode
 
-FORMAT, FORMAT_VERSION = "hypcbm-model", 2
+FORMAT, FORMAT_VERSION = "hypcbm-model", 3
 
 # %% ../../nbs/api/storage/files.ipynb #542ec14f
 def _checksum(text: str, tensors: dict[str, Tensor], with_layout: bool = True) -> str:
@@ -66,7 +66,7 @@ def _open(file: Path) -> tuple[str, dict[str, Any], dict[str, Tensor]]:
         raise ValueError(
             f"'{file}' is truncated or is not a model file ({first_line(error)}). Copy or save it again."
         ) from error
-    if (number := metadata.get("version", "")) not in ("1", "2"):
+    if (number := metadata.get("version", "")) not in ("1", "2", "3"):
         raise ValueError(f"'{file}' has format version {number}, newer than this release reads. Upgrade hypcbm-nb.")
     for name, tensor in tensors.items():
         # Format 1's checksum leaves out the types, and it held only these two.

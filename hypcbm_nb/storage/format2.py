@@ -12,7 +12,7 @@ import numpy as np
 from torch import Tensor
 
 from ..backbones.base import Backbone
-from ..bottleneck.part import Part
+from ..common.part import Part
 from ..concepts.bank import ConceptBank
 from ..concepts.records import bank_from_data
 from ..hierarchy.tree import ConceptTree

@@ -7,15 +7,15 @@ __all__ = ['batch_features', 'PlainCones', 'outputs_of', 'Graph']
 
 # %% ../../nbs/api/storage/onnx_graph.ipynb #30080f65
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from ..backbones.paired import PairedImageEncoder
-from ..backbones.regions import patch_vectors, pool_regions, to_levels
 from ..backbones.stored import Features
 from ..bottleneck.core import Bottleneck
+from ..bottleneck.look_scorer import LookScorer
 from ..bottleneck.scorers import ConeScorer, RegionConeScorer, Scorer
 from ..geometry.cones import angle_from_projection, half_aperture
 
@@ -24,11 +24,7 @@ def batch_features(encoder: Any, pixels: Tensor) -> Tensor:
     """The encoder's float32 features of (N, 3, side, side) pixels in [0, 1]."""
     if not (isinstance(encoder, PairedImageEncoder) and encoder.regions):
         return torch.as_tensor(encoder.differentiable(pixels))
-    mean, std = (pixels.new_tensor(values)[:, None, None] for values in (encoder.mean, encoder.std))
-    tower = encoder.network.vision_model
-    output = tower(pixel_values=(pixels - mean) / std)
-    regions = to_levels(pool_regions(patch_vectors(tower.head, output.last_hidden_state)))
-    return torch.cat([output.pooler_output[:, None], regions], 1).flatten(1)
+    return encoder.traceable(pixels)[0]
 
 # %% ../../nbs/api/storage/onnx_graph.ipynb #69688923
 @dataclass(frozen=True, eq=False)
@@ -39,6 +35,8 @@ class PlainCones(Scorer):
 
     def margins(self, features: Features) -> Tensor:
         cones, norms = self.cones, self.points.norm(dim=1)
+        if isinstance(cones, LookScorer):
+            return cones.traceable_margins(cast(Tensor, features))
         regional = isinstance(cones, RegionConeScorer)
         backbone: Any = self.backbone
         points = backbone.image_points(features) if regional else backbone.embed(features)[:, None]
@@ -72,7 +70,7 @@ class Graph(torch.nn.Module):
         super().__init__()
         scorer, self.encoder = bottleneck.scorer, bottleneck.scorer.backbone.image_encoder
         # A subclass may score in its own way.
-        if isinstance(scorer, ConeScorer) and type(scorer) in (ConeScorer, RegionConeScorer):
+        if isinstance(scorer, ConeScorer) and type(scorer) in (ConeScorer, RegionConeScorer, LookScorer):
             scorer = PlainCones(scorer.backbone, scorer.points, scorer)
         self.bottleneck, self.network = replace(bottleneck, scorer=scorer), getattr(self.encoder, "network", None)
 

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..backbones.stored import subset
 from ..bottleneck.edits import Edit
+from ..common.names import tidy
 from .workspace import Workspace
 
 # %% ../../nbs/api/widgets/editing.ipynb #bce2513b
@@ -22,7 +24,7 @@ class Editing(Workspace):
         rows = np.flatnonzero(~self.scoring.learned)
         if self.data.labels is None or not len(rows):
             return None
-        return (self.features if len(rows) == len(self.data) else self.features[rows]), self.data.labels[rows]
+        return (self.features if len(rows) == len(self.data) else subset(self.features, rows)), self.data.labels[rows]
 
     def make_permanent(self, only_for: int = -1) -> list[Edit]:
         """Ban every concept that is suppressed now, for one class or with -1 for all. This edits the model given."""
@@ -34,10 +36,16 @@ class Editing(Workspace):
         return [self.original.ban(name, classes, **options) for name in names]
 
     def ban(self, concept: str) -> Edit:
-        """Ban one concept for all classes. A heading, which has no score, is banned with its branch."""
-        heading = self.original.tree_.resolve(concept) not in self.original.bottleneck_.place
-        made: Edit = self.original.ban(concept, branch=heading, held_out=self._held_out)
+        """Ban one concept for all classes. A heading, which has no score, and a look are banned with their branch."""
+        fitted = self.original.bottleneck_
+        branch = fitted.tree.resolve(concept) not in fitted.place or fitted.is_look(concept)
+        made: Edit = self.original.ban(concept, branch=branch, held_out=self._held_out)
         return made
+
+    def rename(self, concept: str, name: str) -> None:
+        """Call a concept by another name."""
+        if tidy(name) not in ("", concept):
+            self.original.rename(concept, name)
 
     def add_phrase(self) -> None:
         """Add the phrase that is being tried to the model given."""

@@ -40,7 +40,10 @@ class Looking(Workspace):
     def explanation(self) -> Explanation:
         """Of the current image, after its interventions."""
         if self._explained is None or self._asked != (self.subject, self.versus):
-            scores, self._asked = self.features.new_tensor(self.result.activations[None]), (self.subject, self.versus)
+            scores, self._asked = (
+                self.image_features.new_tensor(self.result.activations[None]),
+                (self.subject, self.versus),
+            )
             self._explained = explain(self.model.bottleneck_, self.image_features, *self._asked, scores)
         return self._explained
 

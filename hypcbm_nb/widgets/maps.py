@@ -25,7 +25,7 @@ _BESIDE = ThreadPoolExecutor(1, "heat-maps")
 
 def _read(bottleneck: Bottleneck, photo: Photo) -> tuple[Image.Image, Tensor]:
     small = (image := photo.image).reduce(math.ceil(max(image.size) / 512))
-    return small, patches_of(bottleneck, image)
+    return small, patches_of(bottleneck, image, photo.features)
 
 
 class Maps:
@@ -48,7 +48,4 @@ class Maps:
     def layer(self, bottleneck: Bottleneck, photo: Photo, name: str) -> str:
         """A see-through layer that shows where a concept or phrase is in the photo, as a data URI."""
         picture, patches = self.prepare(bottleneck, photo).result()
-        found = locate_in(bottleneck, picture, photo.features, patches, name)
-        # A map always has a hottest spot. Where the concept is probably absent, that spot fades and gets no rim.
-        sure = 1 if math.isnan(found.probability) else min(1, 2 * found.probability)
-        return spotlight(sure * found.grid / found.grid.max(), picture.size, rim=sure == 1)
+        return spotlight(locate_in(bottleneck, picture, photo.features, patches, name))

@@ -10,7 +10,6 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +57,6 @@ def _give_training_data(model: Any, train: ImageSet | None) -> bool:
     except ValueError as error:
         warn(f"Bans do not refit the model, and it cannot be taught. {error}")
         return False
-    if len(model.training_.targets) == len(train):  # The audit looks for stamps and borders in the photos themselves.
-        model.training_ = replace(model.training_, images=train)
     if known is not None and len(train) < len(known):
         warn(f"Only {len(train):,} of the {len(known):,} training images are here. Refits use those.")
     return True

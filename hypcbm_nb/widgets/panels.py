@@ -51,7 +51,7 @@ _ACTIONS = {
     "show", "upload", "step", "step_error", "browse", "show_confusion", "choose", "explain_as", "compare_with",
     "show_class", "select", "deselect", "try_phrase", "order_by", "turn_page", "open_drawer", "use_budget",
     "intervene", "slide", "release", "include", "propagate", "undo", "redo", "reset", "suggest", "apply_suggestion",
-    "take_questions", "answer", "make_permanent", "ban", "add_phrase", "undo_edit", "redo_edit",
+    "take_questions", "answer", "make_permanent", "ban", "rename", "add_phrase", "undo_edit", "redo_edit",
     "mark", "mark_upload", "try_lesson", "keep_lesson", "discard_lesson", "save", "dismiss",
     "run_audit", "tick", "open_finding", "next_finding",
 }  # fmt: skip
@@ -120,7 +120,7 @@ class Disk(Panel):
 
     def _draw(self) -> None:
         if self._version != self.session.version:
-            self._scene, self._version = DiskScene(self.session.model), self.session.version
+            self._scene, self._version = DiskScene(self.session.model, self.session.crops), self.session.version
             self.scene = self._scene.scene
         self.marks = self._scene.marks(self.session)
 

@@ -9,10 +9,9 @@ __all__ = ['thumbnail', 'spotlight']
 import base64
 import io
 
-import numpy as np
 from PIL import Image
 
-from ..common.devices import Array
+from ..bottleneck.location import Location
 
 # %% ../../nbs/api/widgets/pictures.ipynb #d26f9f3b
 def _uri(image: Image.Image, kind: str) -> str:
@@ -27,16 +26,7 @@ def thumbnail(image: Image.Image, side: int) -> str:
     return _uri(small, "png" if max(small.size) <= 64 else "jpeg")
 
 # %% ../../nbs/api/widgets/pictures.ipynb #b9fe6421
-_LEVELS = [0.0, 0.35, 0.4, 0.45, 1.0]
-# Red, green, blue and opacity at each level.
-_SHADES = [(0, 0, 20, 150), (0, 0, 20, 130), (255, 190, 0, 210), (255, 190, 0, 25), (255, 190, 0, 0)]
-_WITHOUT_RIM = [(0, 0, 20, opacity) for opacity in (150, 110, 100, 90, 0)]
-
-
-def spotlight(heat: Array, size: tuple[int, int], rim: bool = True) -> str:
-    """A data URI of a see-through layer for a photo of this `size`, from a grid over it of numbers from 0 to 1."""
-    width, height = (max(1, round(192 * side / max(size))) for side in size)
-    small = np.asarray(Image.fromarray(np.asarray(heat, np.float32)).resize((width, height), Image.Resampling.BICUBIC))
-    channels = zip(*(_SHADES if rim else _WITHOUT_RIM), strict=True)
-    layer = np.stack([np.interp(small, _LEVELS, channel) for channel in channels], -1)
-    return _uri(Image.fromarray(layer.astype(np.uint8)), "png")
+def spotlight(found: Location) -> str:
+    """A data URI of the see-through layer that shows where a concept is."""
+    width, height = (max(1, round(320 * side / max(found.image.size))) for side in found.image.size)
+    return _uri(found.layer((width, height)), "png")

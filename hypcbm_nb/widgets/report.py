@@ -44,6 +44,7 @@ def _concept(session: Session, scene: DiskScene, name: str, count: int, likely: 
     rows = views.top_rows(scores, count)
     return {
         "images": views.tiles(session, rows, scores, None if column is None else likely[rows, column]),
+        "crops": session.crops(name, 6) if column is not None and fitted.head.weight[:, column].any() else "",
         "users": views.users(session.model, name),
         "aperture": scene.aperture(name),
         "branch": [scene.place[node] for node in session.model.tree_.descendants(name)],
@@ -62,7 +63,10 @@ def _example(session: Session, scene: DiskScene, row: int) -> dict[str, Any]:
 
 def write_report(model: Any, data: Any, path: PathLike, images_per_concept: int = 6) -> Path:
     """Write the report for a fitted model and some images."""
-    session, scene = Session(model, data), DiskScene(model)
+    session = Session(model, data)
+    # A report is passed on, so it shows no photo but those that it was given.
+    session.shows_training = False
+    scene = DiskScene(model, session.crops)
     likely = torch.from_numpy(model.concept_proba(session.features))
     concepts = {
         scene.place[name]: _concept(session, scene, name, images_per_concept, likely) for name in model.tree_.nodes

@@ -7,6 +7,7 @@ __all__ = ['DiskScene']
 
 # %% ../../nbs/api/widgets/scene.ipynb #82db4589
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,13 @@ def _coordinates(places: list[complex | None]) -> list[list[float] | None]:
     return [None if place is None else [round(place.real, 9), round(place.imag, 9)] for place in places]
 
 # %% ../../nbs/api/widgets/scene.ipynb #8ccaff10
-class DiskScene:
-    """The disk's nodes and their places. Node 0 is an unnamed root."""
+_PICTURED = 150
 
-    def __init__(self, model: Any) -> None:
+
+class DiskScene:
+    """The disk's nodes and their places. Node 0 is an unnamed root. `crops` is the session's."""
+
+    def __init__(self, model: Any, crops: Callable[[str, int], str] | None = None) -> None:
         tree, self.model = model.tree_, model
         above = {name: tree.best_parent(name) for name in tree.nodes}
         families = set(above.values())
@@ -43,6 +47,11 @@ class DiskScene:
             "tree": _coordinates(list(tree_layout(parents))),
             "embedding": None,
         }
+        # Cutting a crop decodes a photo, so only the looks that count most get one.
+        pull = (model.bottleneck_.head.weight.abs().amax(0) * model.bottleneck_.scale.span).tolist()
+        used = [name for size, name in sorted(zip(pull, model.concepts_, strict=True), reverse=True) if size]
+        looks = [name for name in used if model.bottleneck_.is_look(name)][:_PICTURED] if crops else []
+        self.scene["crops"] = [[self.place[name], uri] for name in looks if crops and (uri := crops(name, 1))]
         self.projection: Projection | None = None
         if isinstance(scorer := model.bottleneck_.scorer, ConeScorer):
             names, self.cones = model.bottleneck_.nodes, scorer.nodes
@@ -56,7 +65,7 @@ class DiskScene:
     def marks(self, session: Session) -> dict[str, Any]:
         """What changes with the image and the selection."""
         model, result, plan, selected = session.model, session.result, session.plan, session.selected
-        strength = to_numpy(model.bottleneck_.scale.strength(session.features.new_tensor(result.activations)))
+        strength = to_numpy(model.bottleneck_.scale.strength(session.image_features.new_tensor(result.activations)))
         lit = np.flatnonzero(strength)
         moved, reasons = result.activations - result.activations_before, session.explanation.contributions
         branch = model.preview({selected: 0}, plan.propagate, plan.keep)[selected] if selected else []
@@ -75,12 +84,14 @@ class DiskScene:
         }
         if self.projection:
             marks["image"] = _coordinates(
-                [self.projection.place_image(model.backbone_.embed(session.image_features)[0])]
+                [self.projection.place_image(model.bottleneck_.scorer.embed(session.image_features)[0])]
             )[0]
         return marks
 
     def aperture(self, name: str | None) -> float | None:
         """The angle within which a concept is active, if it has a cone."""
-        if not self.projection or name not in self.row:
+        if not self.projection or name is None or name not in self.row:
             return None
-        return float(min(math.pi, self.model.eta_ * self.cones.aperture[self.row[name]]))
+        scorer = self.model.bottleneck_.scorer
+        eta = 1 if self.model.bottleneck_.is_look(name) else getattr(scorer, "phrases", scorer).eta
+        return float(min(math.pi, eta * self.cones.aperture[self.row[name]]))

@@ -6,7 +6,7 @@
 __all__ = ['trained_rows', 'Scoring', 'Effect', 'effect', 'Timeline']
 
 # %% ../../nbs/api/widgets/scoring.ipynb #79bbdbb5
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, cast
@@ -15,7 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..bottleneck.core import BLOCK, Bottleneck
+from ..backbones.stored import Features
+from ..bottleneck.core import Bottleneck
 from ..bottleneck.edits import Shown
 from ..bottleneck.examples import fingerprints
 from ..bottleneck.scorers import Scorer
@@ -57,9 +58,9 @@ class Scoring:
         return new
 
     @cached_property
-    def features(self) -> Tensor:
-        """(N, F) features."""
-        return self.bottleneck.features(self.data)
+    def features(self) -> Features:
+        """(N, F) features. Those of a large set stay on disk."""
+        return self.bottleneck.stored(self.data)
 
     @cached_property
     def targets(self) -> Array | None:
@@ -76,7 +77,8 @@ class Scoring:
         """Which images are known to have trained the model, or to have been shown to it in an edit."""
         sides = (side for edit in self.bottleneck.edits for side in vars(edit).values() if isinstance(side, Shown))
         shown = {row.tobytes() for side in sides for row in to_numpy(side.features)}
-        taught = [row.tobytes() in shown for row in to_numpy(self.features)] if shown else [False] * len(self.data)
+        rows = (row for block in self._blocks() for row in to_numpy(block))
+        taught = [row.tobytes() in shown for row in rows] if shown else [False] * len(self.data)
         return np.asarray(np.array(taught) | (self.trained is not None and self.trained))
 
     @cached_property
@@ -90,13 +92,13 @@ class Scoring:
         kind = "training " if self.learned.all() else "" if self.trained is None else "held-out "
         return f"{self.counted.sum():,} {kind}images"
 
-    def _blocks(self) -> Sequence[Tensor]:
-        return torch.split(self.features, max(1, min(BLOCK, _HELD_SCORES // len(self.bottleneck.concepts))))
+    def _blocks(self) -> Iterable[Tensor]:
+        return self.bottleneck.scorer.blocks(self.features)
 
     @cached_property
     def margins(self) -> Tensor:
         """(N, M) unclipped scores."""
-        return torch.cat([self.bottleneck.scorer.margins(rows) for rows in self.features.split(BLOCK)])
+        return torch.cat([self.bottleneck.scorer.margins(rows) for rows in self._blocks()])
 
     @cached_property
     def predicted(self) -> Array:
@@ -117,7 +119,7 @@ class Scoring:
         """Every image's score for a node. One with no activation takes the best of its descendants."""
         scorer, columns = self.bottleneck.scorer, self.bottleneck.columns_under(node)
         if not columns:
-            return self.features[:0, 0]
+            return self.bottleneck.head.bias[:0]
         if len(self.data) * len(scorer.points) <= _HELD_SCORES or not scorer.independent:
             return self.margins[:, columns].amax(1)
         if self._ranked[0] != node:
@@ -127,7 +129,7 @@ class Scoring:
 
     def alone(self, scorer: Scorer) -> Tensor:
         """Every image's best unclipped score under a scorer of one concept or a few."""
-        return torch.cat([scorer.margins(rows).amax(1) for rows in self.features.split(BLOCK)])
+        return torch.cat([scorer.margins(rows).amax(1) for rows in scorer.blocks(self.features)])
 
     @cached_property
     def curve(self) -> list[float]:

@@ -109,7 +109,9 @@ class Selection:
         classes, self.suggestion = after.classes.tolist(), None
         if self.phrase and self.phrase[0] in after.tree:
             self.selected, self.phrase = after.tree.resolve(self.phrase[0]), None
-        self.selected = self.selected if self.selected and self.selected in after.tree else None
+        # A renaming, or its undoing, keeps the selection.
+        first = self.selected and self.selected in before.tree and before.tree.first_name(self.selected)
+        self.selected = after.tree.resolve(first) if first and first in after.tree else None
         if before.scorer.backbone is not after.scorer.backbone:
             self.phrase = None
         if classes != before.classes.tolist():

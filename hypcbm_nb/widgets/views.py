@@ -20,7 +20,7 @@ from ..bottleneck.explanation import explain
 from ..common.devices import to_numpy
 from ..common.files import bundled
 from .lesson import Lesson
-from .reasons import Reason, Seen, captions, percent, reasons
+from .reasons import Reason, Seen, absences, captions, percent, reasons
 from .scoring import Scoring, effect
 from .selection import neighbour
 from .session import Session
@@ -108,13 +108,20 @@ def image(session: Session) -> dict[str, Any]:
     result, why, photo, name = session.result, session.explanation, session.selection.photo, session.selection.name
     likely, stamp = np.argsort(-np.maximum(result.proba, result.proba_before))[:3], _stamp(session)
     listed = why.contributions.concept[why.contributions.contribution != 0][:7].tolist()
-    best = [session.model.concepts_[column] for column in to_numpy(session.likely.argsort(descending=True)[:16])]
-    seen = captions(session, [*listed, *best, name or ""])
+    # A broad look that no class uses is seen almost everywhere, and says nothing.
+    fitted = session.model.bottleneck_
+    idle = session.likely.new_tensor(fitted.scorer.located) * ~fitted.head.weight.any(0)
+    best = [
+        fitted.concepts[column]
+        for column in to_numpy((session.likely - idle).argsort(descending=True)[:16])
+        if not idle[column]
+    ]
+    seen = captions(session, [*listed, *best, *(other for other, _ in why.absences), name or ""])
     # A question is about the photo as it is, so no map lies over it then.
     lit = name if (name in seen or session.phrase) and session.selection.skipped is None else None
     marks = session.lessons[name].marks.values() if name in session.lessons else ()
     hint = "Point at a reason to see where it was found." if stamp is not None else ""
-    hint = hint if listed else "Nothing seen here counts for or against this class."
+    hint = f"Nothing was found for {why.label}." if why.nothing_found else hint
     classes = [(str(result.classes[row]), result.proba_before[row], result.proba[row]) for row in likely]
     if (truth := _truth(session)) is not None and (true := session.targets[session.row]) not in likely:
         classes[2:] = [(str(truth), 0, 0) if true < 0 else (str(truth), result.proba_before[true], result.proba[true])]
@@ -125,7 +132,7 @@ def image(session: Session) -> dict[str, Any]:
         "classes": classes,
         "choices": _class_choices(session),
         "why": why,
-        "reasons": [*reasons(why, seen=seen), Reason(None, "start (the bias)", why.bias)],
+        "reasons": [*reasons(why, seen=seen), *absences(why, seen), Reason(None, "start (the bias)", why.bias)],
         "queue": (queue := _queue(session)),
         "ahead": [neighbour(queue["rows"], session.row, 1) if queue["rows"] else following, following],
         "rival": _rival(session),
@@ -175,12 +182,17 @@ def _gallery(session: Session, lesson: Lesson) -> list[dict[str, Any]]:
     if column is not None and rows:
         return tiles(session, rows, scores, bottleneck.probabilities(session.features[rows])[:, column])
     sharpness = bottleneck.scorer.sharpness
-    return tiles(session, rows, scores, (sharpness * scores[rows]).sigmoid() if sharpness else None)
+    return tiles(
+        session,
+        rows,
+        scores,
+        (sharpness * (scores[rows] - bottleneck.scorer.threshold)).sigmoid() if sharpness else None,
+    )
 
 
 def _banned(session: Session) -> set[str]:
     bans = (edit for edit in session.original.edits_ if edit.action == "ban" and edit.classes is None)
-    return {name for edit in bans for name in edit.reached}
+    return {session.original.tree_.resolve(name) for edit in bans for name in edit.reached}
 
 
 def concept(session: Session) -> dict[str, Any]:
@@ -199,6 +211,8 @@ def concept(session: Session) -> dict[str, Any]:
         "children": [child for child in tree.children(node) if tree.best_parent(child) == node] if node else [],
         "users": users(session.model, node) if node else [],
         "banned": node in _banned(session),
+        "crops": session.crops(node, 6),
+        "look": bool(node) and session.model.bottleneck_.is_look(node),
     }
 
 # %% ../../nbs/api/widgets/views.ipynb #9819b4d5
@@ -244,7 +258,8 @@ def in_words(edit: Any) -> str:
     if edit.method == "teach":
         return f"Taught {name} with {len(edit.yes.features)} yes and {len(edit.no.features)} no"
     return {
-        "ban": f"Banned {name}{f' and {len(edit.reached) - 1} below it' * (len(edit.reached) > 1)}{scope}",
+        "ban": f"Banned {name}{edit.extent}{scope}",
+        "rename": f"Renamed {name} to “{edit.arguments.get('name')}”",
         "set_weight": f"Set the weight of {name}{scope} to {edit.value or 0:g}",
         "add_concept": f"Added {name}",
         "add_class": f"Added the class {name}",

@@ -11,6 +11,7 @@ from operator import attrgetter
 from typing import Any
 
 from ..bottleneck.explanation import Explanation
+from ..bottleneck.gallery import Gallery, crops_of
 from ..bottleneck.interventions import Intervention
 from ..common.errors import warn
 from ..data.dataset import without_unlabelled
@@ -62,6 +63,9 @@ class Workspace:
         # Counts the changes that can move a heat map.
         self.stamp = 0
         self._thumbnails: dict[int, str] = {}
+        # Whether crops may come from the training photos, and not only from `data`.
+        self.shows_training = True
+        self._gallery: tuple[Any, Gallery] | None = None
         model.watch(self._edited)
         self.changed()
 
@@ -135,6 +139,15 @@ class Workspace:
         if row not in self._thumbnails:
             self._thumbnails[row] = thumbnail(self.photo(row).image, 192)
         return self._thumbnails[row]
+
+    def crops(self, name: str | None, count: int) -> str:
+        """A row of a look's crops as a data URI, or "" if there are none. The model's own photos come first."""
+        if not (name and (fitted := self.model.bottleneck_).is_look(name)):
+            return ""
+        if self._gallery is None or self._gallery[0] is not self.features:
+            self._gallery = self.features, Gallery(self.data, self.features)
+        found = crops_of(fitted, name, [*self.model.galleries * self.shows_training, self._gallery[1]], count)
+        return thumbnail(found.sheet(), 64 * len(found) if count < 6 else 600) if found else ""
 
     def _label(self, position: int) -> Any:
         return None if position < 0 else self.model.classes_.tolist()[position]

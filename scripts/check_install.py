@@ -11,6 +11,6 @@ import hypcbm_nb as hc
 assert importlib.util.find_spec("nbdev") is None and Path(hc.__file__).is_relative_to(sys.prefix)
 with tempfile.TemporaryDirectory() as folder:
     subprocess.run([Path(sys.executable).with_name("hypcbm"), "demo", "--out", folder], check=True)
-    explorer = hc.explore(hc.load(Path(folder) / "sample.safetensors"), hc.load_images("sample").split()[1][:120])
-assert "canvas" in str(explorer.disk._esm) and "animal" in explorer.disk.scene["names"]
-assert "Next error" in explorer.image.html and "feline" in hc.generate_concepts(["tiger", "oak"])
+    explorer = hc.explore(hc.load(Path(folder) / "leaves.safetensors"), hc.load_images("sample-leaves").split()[1])
+assert "canvas" in str(explorer.disk._esm) and explorer.disk.scene["crops"]
+assert "hc-pictured" in explorer.image.html and "feline" in hc.generate_concepts(["tiger", "oak"])

@@ -8,6 +8,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import spots
 import toys
 from click.testing import CliRunner
 from sheets import workbook, written
@@ -110,6 +111,18 @@ def test_two_ranks_fit_from_files_to_a_saved_model(tiny_vit, tmp_path, empty_cac
     assert f"40 held-out images: {model.score(test):.1%}" in done.stdout.decode()
     problem = model.use_training_data(train).head_fitter().problem(model.bottleneck_)
     assert model.head_.objective == pytest.approx(hc.fit_head(lam=model.head_.lam, **problem).objective, rel=1e-3)
+
+
+def test_two_ranks_fit_looks_and_predict_says_why(tmp_path, empty_cache):
+    folder, out = toys.write_folder(tmp_path / "photos", spots.images(10)), tmp_path / "m.safetensors"
+    done = torchrun("-m", "hypcbm_nb", "fit", folder, "--backbone", spots.write_dino(tmp_path / "dino"), "-o", out)
+    assert done.returncode == 0, done.stderr.decode()
+    model, (train, test) = hc.load(out), hc.load_images(folder).split(None, 0)
+    assert f"6 held-out images: {model.score(test):.1%}" in done.stdout.decode()
+    assert (
+        all(map(model.bottleneck_.is_look, model.concepts_)) and (model.coef_ >= 0).all() and model.score(train) > 0.8
+    )
+    assert model.explain(test[:1]).summary in run("predict", out, test.names[0], "--explain").stdout
 
 
 def test_two_ranks_fill_one_cache_and_resume_after_a_kill(tiny_vit, tmp_path, empty_cache):

@@ -123,8 +123,8 @@ def test_hard_data_gives_a_bank_or_names_the_cause(pair):
     twins = photos({"cat": 3, "dog": 3}, each=1)[[0, 0, 0, 0]]
     with pytest.raises(ValueError, match="classes look alike"):
         hc.discover_concepts(twins, ["cat", "dog"] * 2, backbone=pair)
-    with pytest.warns(hc.HypCBMWarning, match="WordNet's concepts stand in"):
-        assert "feline" in hc.HypCBM(None, pair).fit(twins, ["cat", "dog"] * 2).bank_
+    with pytest.raises(ValueError, match="classes look alike"):
+        hc.HypCBM(None, pair).fit(twins, ["cat", "dog"] * 2)
 
 
 def test_bad_requests_are_refused(pair, train):
@@ -136,7 +136,8 @@ def test_bad_requests_are_refused(pair, train):
 
 def test_features_keep_wordnet_and_photos_choose_its_senses(pair):
     data = photos({"crane": 5, "heron": 1, "stork": 2})
-    assert hc.HypCBM(None, pair).fit(pair.features(data), data.labels).bank_.source == "WordNet 3.0"
+    with pytest.warns(hc.HypCBMWarning, match="WordNet's words for the class names"):
+        assert hc.HypCBM(None, pair).fit(pair.features(data), data.labels).bank_.source == "WordNet 3.0"
     assert "lifting device" not in hc.generate_concepts(data.classes)
     assert "lifting device" in hc.generate_concepts(data.classes, senses=pictured_senses(data, data.labels, pair))
 
@@ -162,7 +163,7 @@ def test_the_vocabulary_is_well_formed():
 @pytest.mark.real
 def test_the_sample_is_explained_by_what_it_shows(sample):
     train, test = (part[np.isin(part.labels, ["horse", "ship"])][:40] for part in sample)
-    model = hc.HypCBM().fit(train)
+    model = hc.HypCBM(looks=False).fit(train)
     assert model.score(test) >= 0.9 and not {"horse", "ship", "boat"} & set(model.concepts_)
     assert model.bank_["sea"].classes == ("ship",) and model.bank_["mast"].classes == ("ship",)
 

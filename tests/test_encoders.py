@@ -22,17 +22,29 @@ def few(sample):
     return sample[0][:200], sample[1][:100]
 
 
-def test_the_demo_and_its_model(tmp_path, sample):
+def test_the_demo_and_its_model(tmp_path):
     result = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)], catch_exceptions=False)
-    for words in ("budget 5", "budget 20", "linear probe", "1.5 GB", "with no labels", "no dog"):
+    for words in ("budget 5", "budget 20", "linear probe", "1.6 GB", "rust: predicted"):
         assert words in result.stdout
-    model, test = hc.load(tmp_path / "sample.safetensors"), sample[1][:120]
-    assert len(list((tmp_path / "maps").iterdir())) == 3
+    model, (train, test) = hc.load(tmp_path / "leaves.safetensors"), hc.load_images("sample-leaves").split()
+    assert len(list((tmp_path / "maps").iterdir())) == 5 and (tmp_path / "report.html").stat().st_size > 100_000
+    assert model.score(test) >= hc.baselines.LinearProbe().fit(train).score(test) - 0.1
+    # Phoma's lesions are dark brown, on a green leaf.
+    look = model.explain_class("phoma").contributions.concept[0]
+    places = [model.locate(image, look) for image in test[test.labels == "phoma"]]
+    marked = np.concatenate([np.asarray(place.image)[place.mask] for place in places]).astype(int)
+    brown = ((marked[:, 0] > marked[:, 1]) & (marked.max(1) < 130)).mean()
+    assert brown > 0.15 and max(place.share for place in places) < 0.2 and len(model.examples(look)) == 6
+    assert model.locate(hc.load_images("sample-photos")[0], "a spoon").probability > 0.5
+
+
+def test_the_samples_bank(sample):
+    model, test = hc.HypCBM("sample").fit(sample[0][:300]), sample[1][:120]
     # The spoon lies right of the cup, and the flag hangs at the left edge.
     coffee, astronaut = hc.load_images("sample-photos")[:2]
     assert model.locate(coffee, "a spoon").peak[0] > coffee.width / 2
     assert model.locate(astronaut, "a flag").peak[0] < astronaut.width / 4
-    assert model.score(test) > 0.8 and (tmp_path / "report.html").stat().st_size > 100_000
+    assert model.score(test) > 0.8
 
     def branch(root):
         given = model.tree_.extended().use("given")
@@ -48,6 +60,7 @@ def test_the_demo_and_its_model(tmp_path, sample):
 def test_a_folder_and_nothing_else(tmp_path, few):
     train, test = few
     model = hc.HypCBM(backbone="dinov2-small").fit(hc.load_images(toys.write_folder(tmp_path, train)))
+    assert all(map(model.bottleneck_.is_look, model.concepts_))
     assert model.score(test) >= 0.9 * hc.baselines.LinearProbe(backbone="dinov2-small").fit(train).score(test)
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+import spots
 import stand_ins
 import timm
 import torch
@@ -102,6 +103,24 @@ class NearTheOrigin(toys.Hashed):
 
     def encode(self, texts):
         return super().encode(texts) / 20
+
+
+def test_looks_of_both_encoders_beside_phrases(tmp_path, monkeypatch):
+    write_model("Siglip", tmp_path / "siglip")
+    monkeypatch.setattr("hypcbm_nb.backbones.patches.DINO", str(spots.write_dino(tmp_path / "dino")))
+    monkeypatch.setattr("hypcbm_nb.bottleneck.look_fitting.is_better", lambda *marks: True)
+    backbone = hc.load_backbone(tmp_path / "siglip", precision="float32", device="cpu")
+    fitted = hc.HypCBM(toys.bank(), backbone, looks=True, device="cpu").fit(TRAIN)
+    fitted.rename(fitted.concepts_[-1], "mine")
+    model = hc.load(fitted.save(tmp_path / "model.safetensors"), device="cpu")
+    assert set(model.bottleneck_.scorer.homes.tolist()) == {-1, 0, 1}
+    session = onnxruntime.InferenceSession(model.export_onnx(tmp_path / "model.onnx"))
+    pixels = np.stack([np.asarray(image.resize((32, 32), 3)) for image in TEST])
+    wanted = [fitted.predict_proba, fitted.transform, fitted.concept_proba, fitted.novelty]
+    # A patch's number that rounds to the other byte moves a score a little.
+    for ours, method in zip(session.run(None, {"pixels": pixels}), wanted, strict=True):
+        np.testing.assert_allclose(ours, method(TEST), atol=0.03, rtol=0, err_msg=method.__name__)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["concepts"])[-1] == "mine"
 
 
 def own(**options):

@@ -1,10 +1,14 @@
+import base64
 import email.utils
 import http.server
+import io
 import json
 import threading
 import time
 
 import pytest
+import spots
+from PIL import Image
 
 import hypcbm_nb as hc
 
@@ -44,6 +48,21 @@ def test_chatty_replies_are_cleaned_and_the_key_is_not_saved(server, monkeypatch
     assert server.requests[0][:2] == ("/v1/chat/completions", "Bearer sk-secret")
     bank.save(tmp_path / "bank.json")
     assert not any(b"sk-secret" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+
+
+def test_crops_go_to_a_vision_model_only_when_names_are_asked_for(server):
+    model = spots.model()
+    looks = [model.explain_class(label).contributions.concept[0] for label in ("rust", "mould")]
+
+    def answer(content):
+        sheet = Image.open(io.BytesIO(base64.b64decode(content[1]["image_url"]["url"].split(",")[1])))
+        red, _, blue = sheet.getpixel((48, 48))
+        return '"Red spot."' if red > blue + 100 else "Unsure"
+
+    server.answer = answer
+    assert not server.requests and model.propose_names(server.llm, looks) == {looks[0]: "Red spot"}
+    assert len(server.requests) == 2 and not model.edits_
+    assert not any(label in content[0]["text"] for _, _, content in server.requests for label in spots.KINDS)
 
 
 def test_a_rate_limit_and_an_empty_reply_are_retried(server):

@@ -76,3 +76,13 @@ def test_what_cannot_be_reproduced_says_to_fit_again(root, tmp_path):
     config.write_text(json.dumps(json.loads(config.read_text()) | {"model_type": "vit_mae", "mask_ratio": 0.75}))
     with pytest.raises(ValueError, match=r"features were random.*Fit it again"):
         load((root / "vit").as_posix(), config.parent.as_posix())
+
+
+@pytest.mark.real
+def test_a_format_2_model_on_the_default_backbone_predicts_as_it_did():
+    file = FOLDER.parents[1] / "format-2" / "pretrained" / "default.safetensors"
+    model, expected = hc.load(file, device="cpu"), json.loads(file.with_suffix(".json").read_text())
+    photos = hc.load_images("sample-photos")[:2]
+    np.testing.assert_allclose(model.concept_proba(photos), expected["concepts"], atol=0.01)
+    np.testing.assert_allclose(model.predict_proba(photos), expected["classes"], atol=0.01)
+    assert list(model.locate(photos[0], "a spoon").peak) == pytest.approx(expected["spoon"], abs=3)

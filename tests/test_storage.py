@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.torch
+import spots
 import torch
 import toys
 
@@ -48,10 +49,12 @@ def test_a_model_returns_whole_with_its_edits(fitted, name, test, tmp_path):
 @pytest.mark.parametrize("saved_anew", [False, True])
 @pytest.mark.parametrize("file", sorted(FIXTURES.glob("format-*/*.safetensors")), ids=lambda file: file.stem)
 def test_files_of_earlier_releases_give_the_same_predictions(file, saved_anew, tmp_path):
-    model, expected = hc.load(file, backbone=toys.backbone()), json.loads(file.with_suffix(".json").read_text())
+    backbone, images = toys.backbone(), toys.images(1, seed=5, noise=130)
+    if file.stem == "HypCBM-looks":
+        backbone, images = spots.backbone(), spots.images(2, seed=5)
+    model, expected = hc.load(file, backbone=backbone), json.loads(file.with_suffix(".json").read_text())
     if saved_anew:
-        model = hc.load(model.save(tmp_path / "new.safetensors"), backbone=toys.backbone())
-    images = toys.images(1, seed=5, noise=130)
+        model = hc.load(model.save(tmp_path / "new.safetensors"), backbone=backbone)
     assert np.allclose(model.predict_logits(images), expected["edited"], atol=1e-3)
     assert model.tree_.nodes == expected["nodes"] and len(model.edits_) == expected["edits"]
     while model.edits_:
@@ -84,7 +87,7 @@ def test_every_model_class_and_the_bank_have_a_fixture():
         (lambda file: file.write_bytes(file.read_bytes()[:-4] + b"\1\2\3\4"), "checksum"),
         (lambda file: torch.save({}, file), "not a model file"),
         (lambda file: safetensors.torch.save_file({"w": torch.ones(1)}, file), "not a hypcbm-nb model"),
-        (lambda file: rewrite(file, version="3"), "newer.*Upgrade"),
+        (lambda file: rewrite(file, version="4"), "newer.*Upgrade"),
     ],
 )
 def test_a_bad_file_gets_a_clear_error(file, damage, message):
@@ -93,7 +96,7 @@ def test_a_bad_file_gets_a_clear_error(file, damage, message):
         hc.load(file, backbone=toys.backbone())
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("change", [(b'"F32"', b'"I32"'), (b'"I64"', b'"F64"'), (b'head.bias"', b'head.bia5"')])
 def test_a_changed_header_is_noticed(version, change, tmp_path):
     file, content = tmp_path / "model", (FIXTURES / f"format-{version}" / "HypCBM.safetensors").read_bytes()

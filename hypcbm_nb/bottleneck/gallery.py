@@ -121,4 +121,4 @@ def crops_as_html(bottleneck: Bottleneck, galleries: Sequence[Gallery], concept:
 def packed_crops(bottleneck: Bottleneck, galleries: Sequence[Gallery], count: int = 6) -> dict[str, Tensor]:
     """The crops of every look, as `Bottleneck.crops` holds them."""
     found = (crops_of(bottleneck, name, galleries, count) for name in filter(bottleneck.is_look, bottleneck.concepts))
-    return {bottleneck.tree.first_name(each.concept): torch.tensor(np.stack(each)) for each in found if each}
+    return {bottleneck.tree.first_name(each.concept): torch.tensor(np.array(each)) for each in found if each}

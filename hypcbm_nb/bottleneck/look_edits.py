@@ -8,9 +8,10 @@ __all__ = ['with_more_looks', 'without_looks']
 # %% ../../nbs/api/bottleneck/look_edits.ipynb #86f1700d
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 
 from ..backbones.stored import Features
 from .core import Bottleneck
@@ -23,6 +24,9 @@ from ..concepts.bank import ConceptBank
 from ..data.dataset import ImageSet
 
 # %% ../../nbs/api/bottleneck/look_edits.ipynb #d399c78a
+_SAME_AXIS = 0.995
+
+
 def with_more_looks(
     bottleneck: Bottleneck,
     fitter: HeadFitter,
@@ -38,14 +42,17 @@ def with_more_looks(
     if not isinstance(old := bottleneck.scorer, LookScorer):
         return bottleneck
     pool, width = grow_more(old, features, fitter.examples, len(features) / len(rows)), len(bottleneck.concepts)
-    zeroed = (pinned == 0).any(0).tolist()
-    if (banned := [column for column, look in enumerate(old.located) if look and zeroed[column]]) and pool.parents:
-        marks = same_places(old.take(banned).joined(pool.scorer), features, slice(len(banned)))[:, len(banned) :]
-        pool = pool.only((~marks.any(0)).nonzero()[:, 0].tolist())
+    zeroed, tree = set(compress(bottleneck.concepts, (pinned == 0).any(0).tolist())), bottleneck.tree
+    # A broad look that was banned as a twin also holds things that are still allowed.
+    wholly = [name for name in zeroed if bottleneck.is_look(name) and zeroed.issuperset(tree.descendants(name))]
+    spare = (normalize(pool.scorer.points) @ normalize(old.points).T).amax(1).cpu() > _SAME_AXIS
+    if (banned := sorted(bottleneck.columns(wholly))) and pool.parents:
+        spare |= same_places(old.take(banned).joined(pool.scorer), features, slice(len(banned))).any(0)[len(banned) :]
+    pool = pool.only((~spare).nonzero()[:, 0].tolist())
     allowed = pad(pinned.isnan(), (0, len(pool.parents)))
     allowed[rows, width:] = True
     head = fitter.path(old.joined(pool.scorer), [fitter.budget], allowed=allowed, tol=0.1)[fitter.budget]
-    kept, tree = pool.with_ancestors(head.weight[:, width:].any(0).nonzero()[:, 0].tolist()), bottleneck.tree
+    kept = pool.with_ancestors(head.weight[:, width:].any(0).nonzero()[:, 0].tolist())
     if not (looks := captioned(kept, features, images, [*tree.nodes, *map(tree.first_name, tree.nodes)])):
         return bottleneck
     names, scorer = [look.name for look in looks], old.joined(kept.scorer)

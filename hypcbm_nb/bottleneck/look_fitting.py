@@ -52,8 +52,8 @@ def _right_out_of_fold(fitter: HeadFitter, scorer: LookScorer, offers: Sequence[
         for seen, unseen in StratifiedGroupKFold(_FOLDS).split(rows, labels, groups):
             present, fit, held = np.unique(labels[seen]), rows[seen], X[rows[unseen]]
             for offer, marks in zip(offers, right, strict=True) if len(present) > 1 and len(unseen) else ():
-                options = {"allowed": offer[present], "sample_weight": None if weights is None else weights[fit]}
-                (head,) = fit_path(X[fit], y[fit], [fitter.budget], tol=0.1, slack=0.1, **problem | options).values()
+                problem |= {"allowed": offer[present], "sample_weight": None if weights is None else weights[fit]}
+                (head,) = fit_path(X[fit], y[fit], [fitter.budget], tol=0.1, slack=0.1, **problem).values()
                 guesses = head.logits(held if isinstance(held, Tensor) else held.toarray()).argmax(1)
                 marks[unseen] = present[to_numpy(guesses)] == labels[unseen]
     return right

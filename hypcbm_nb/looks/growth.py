@@ -61,7 +61,9 @@ def best_cosine(cosines: Tensor, members: Tensor) -> float:
     own = cosines[members].sort(descending=True).values.numpy()
     rivals = np.sort(cosines[cosines >= float(own[-1])].numpy())
     held = len(rivals) - np.searchsorted(rivals, own)
-    return float(own[(np.arange(1, len(own) + 1) / (held + len(own))).argmax()])
+    last = float(own[(np.arange(1, len(own) + 1) / (held + len(own))).argmax()])
+    # Halfway to the next patch, or a look that stands well apart would miss its own new members.
+    return (last + float(cosines.where(cosines < last, -1).max())) / 2
 
 
 # In cosines: room for rounding, the least that a parent is wider by, and the narrowest look.

@@ -33,7 +33,9 @@ def disagreements(bottleneck: Bottleneck) -> Iterator[str]:
     for edit in (*reversed(b.edits), None):
         if (*b.head.weight.shape, *b.head.bias.shape) != (len(b.classes), len(b.concepts), len(b.classes)):
             yield "a head has another size than its concepts and classes"
-        if edit and not (set(edit.reached) <= set(b.tree.nodes) and set(edit.classes or ()) <= set(b.classes.tolist())):
+        if edit and not (
+            all(name in b.tree for name in edit.reached) and set(edit.classes or ()) <= set(b.classes.tolist())
+        ):
             yield "an edit names a concept or a class that it lacks"
         b = edit.reverted(b) if edit else b
     if any(head.weight.shape != b.head.weight.shape for head in b.path.values()):

@@ -56,9 +56,9 @@ def colours_right(found, labels):
 
 def accuracy():
     for name, (train, test) in {"birds": birds(), "voc4": voc(), "sample": hc.load_images("sample").split()}.items():
-        model = hc.HypCBM(budgets=()).fit(train)
+        model = hc.HypCBM(budgets=(), looks=False).fit(train)
         found, codes = reasons(model, test), {label: f"c{n}" for n, label in enumerate(train.classes[::-1])}
-        renamed = hc.HypCBM(budgets=()).fit(train, [codes[label] for label in train.labels])
+        renamed = hc.HypCBM(budgets=(), looks=False).fit(train, [codes[label] for label in train.labels])
         print(
             f"{name}: {len(model.concepts_)} concepts, accuracy {model.score(test):.3f}, "
             f"probe {hc.baselines.LinearProbe().fit(train).score(test):.3f}, "

@@ -190,9 +190,9 @@ def sticker(name):
         on = [a - 8 <= x <= c + 8 and b - 8 <= y <= d + 8 for (x, y), (a, b, c, d) in zip(peaks, boxes, strict=True)]
         before, edit = model.score(swapped), model.ban(Counter(filter(None, reasons)).most_common(1)[0][0])
         lines.append(
-            f"\n  {count} classes: top reason on the sticker {sum(on)} of {len(on)}; accuracy when swapped {before:.0%}, "
-            f"after one ban of {len(edit.reached)} looks {model.score(swapped):.0%}; with no stickers {model.score(test):.0%}"
-            f"; never stickered {hc.HypCBM(budget=5).fit(train).score(swapped):.0%}"
+            f"\n  {count} classes: top reason on the sticker {sum(on)} of {len(on)}; accuracy when swapped "
+            f"{before:.0%}, after one ban of {len(edit.reached)} looks {model.score(swapped):.0%}; with no stickers "
+            f"{model.score(test):.0%}; never stickered {hc.HypCBM(budget=5).fit(train).score(swapped):.0%}"
         )
     return "".join(lines)
 

@@ -64,10 +64,21 @@ _file = _options(
 _reading = _options(
     click.option("--root", help="Where a named data set, or the images of a label sheet, lie."),
     click.option("--label", help="The label column of a sheet or Parquet file."),
+    click.option("--group", help="The column that names a patient or other subject, whose images stay together."),
+    click.option("--split-column", help="The column that says which images are for training and which for testing."),
     click.option("--splits", help="What a split column's values, or folders' names, mean: 1=train,0=test."),
     click.option("--annotations", help="A sheet that says which concepts are in each image."),
     click.option("--annotations-sheet", help="Its sheet, if DATA is a workbook too."),
     _file,
+)
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace an output even if it holds edits or other work.")
+_split = _options(
+    click.option(
+        "--test-size",
+        type=click.FloatRange(0, 1, max_open=True),
+        help="The share held out; 0 for none. By default the data's own split, or 0.2.",
+    ),
+    click.option("--seed", default=0),
 )
 _data = _options(click.argument("data"), _reading)
 _backbone = _options(
@@ -101,7 +112,7 @@ def main() -> None:
 # %% ../nbs/api/command_line/cli.ipynb #c340304e
 @main.command()
 @click.option("--out", default="hypcbm-demo", help="The folder for the model and the report.")
-@_common
+@_options(_overwrite, _common)
 def demo(**options: Any) -> None:
     """Fit and explain a model of the bundled coffee leaves."""
     _run("demo", options)
@@ -114,14 +125,9 @@ def demo(**options: Any) -> None:
 @_looks
 @click.option("--examples", is_flag=True, help="Put crops of the training photos in the file, to show each look.")
 @click.option("--prune", is_flag=True, help="Cut the head down from a larger one.")
-@click.option(
-    "--test-size",
-    type=click.FloatRange(0, 1, max_open=True),
-    help="The share held out; 0 for none. By default the data's own split, or 0.2.",
-)
-@click.option("--seed", default=0)
+@_split
 @click.option("--out", "-o", default="model.safetensors")
-@_common
+@_options(_overwrite, _common)
 def fit(**options: Any) -> None:
     """Fit a model to DATA: a folder, sheet, Parquet file or named set. It also runs under torchrun."""
     _run("fit", options)
@@ -133,7 +139,7 @@ def fit(**options: Any) -> None:
 @click.option("--out", "-o", help="A .csv, .tsv or .xlsx file; by default CSV is printed.")
 @click.option("--explain", is_flag=True, help="Add each prediction's top concepts.")
 @click.option("--skip-unreadable", is_flag=True, help="Leave a bad image's row empty instead of stopping.")
-@_options(_file, _common)
+@_options(_file, _overwrite, _common)
 def predict(**options: Any) -> None:
     """Classify IMAGES (files, folders or sheets) with MODEL."""
     _run("predict", options)
@@ -144,7 +150,7 @@ def predict(**options: Any) -> None:
 @click.argument("image")
 @click.argument("concepts", nargs=-1)
 @click.option("--out", "-o", default="hypcbm-maps", help="A folder, or for one concept a .png or .jpg file.")
-@_common
+@_options(_overwrite, _common)
 def locate(**options: Any) -> None:
     """Draw where CONCEPTS, which may be any phrases, are in IMAGE. By default MODEL's top three reasons."""
     _run("locate", options)
@@ -170,7 +176,7 @@ def locate(**options: Any) -> None:
 @click.option("--severities", default="1,2,3,4,5")
 @click.option("--corruption-size", type=int, help="Enlarge images to this side before corrupting them.")
 @click.option("--out", "-o", default="hypcbm-results")
-@_common
+@_options(_overwrite, _common)
 def evaluate(**options: Any) -> None:
     """Run EXPERIMENTS on DATA (by default anec).
 
@@ -189,7 +195,7 @@ def evaluate(**options: Any) -> None:
 @click.option("--port", default=8866)
 @click.option("--browser/--no-browser", default=True, help="Open the page.")
 @click.option("--report", help="Write a self-contained HTML report to this file instead of serving.")
-@_common
+@_options(_overwrite, _common)
 def explore(**options: Any) -> None:
     """Serve the explorer for MODEL and DATA, on this machine only and behind a token.
 
@@ -206,11 +212,11 @@ def explore(**options: Any) -> None:
 @click.option("--size", type=int, help="The most concepts to find; by default 8 a class, from 100 to 600.")
 @click.option("--candidates", multiple=True, help="A bank file whose phrases are tried too; repeatable.")
 @click.option("--extend", multiple=True, help="A bank file to keep whole and add to; repeatable.")
-@_bank_file
+@_options(_bank_file, _split)
 @click.option("--out", "-o", default="concepts.csv", help="A .csv, .tsv, .xlsx or .json file.")
-@_common
+@_options(_overwrite, _common)
 def concepts(**options: Any) -> None:
-    """Find concepts in the photos of DATA, and write them as a bank. A test split is left out."""
+    """Find concepts in the photos of DATA, and write them as a bank. What `fit` would hold out is left out."""
     _run("concepts", options)
 
 # %% ../nbs/api/command_line/cli.ipynb #4104a830
@@ -219,7 +225,7 @@ def concepts(**options: Any) -> None:
 @_data
 @click.option("--probes", default=32, help="Images to embed again, mirrored and cropped.")
 @click.option("--out", "-o", help="A .csv, .tsv or .xlsx file for every row; the doubts are printed.")
-@_common
+@_options(_overwrite, _common)
 def audit(**options: Any) -> None:
     """Say which concepts of MODEL to doubt on DATA, and which classes carry a border or stamp."""
     _run("audit", options)
@@ -228,7 +234,7 @@ def audit(**options: Any) -> None:
 @main.command()
 @click.argument("model")
 @click.option("--out", "-o", help="An .onnx file; by default beside MODEL, under its name.")
-@_traceback
+@_options(_overwrite, _traceback)
 def export(**options: Any) -> None:
     """Write MODEL, with its encoder and edits, as an ONNX file that runs without torch."""
     _run("export", options)

@@ -12,6 +12,7 @@ import functools
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -33,15 +34,41 @@ from .data.dataset import ImageSet
 from .data.load import as_images
 from .lifts.registry import with_patches
 from .models.discovery import default_bank
-from .models.distributed import fit_together, score_together
+from .models.distributed import fit_together, predict_together
 from .sparse.sharded import Ranks
+from .storage.outputs import check_output, replacing
 
 # %% ../nbs/api/command_line/commands.ipynb #dfed4b20
 def _reading(options: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `load_images` among a command's options."""
     pairs = [pair.partition("=") for pair in options["splits"].split(",")] if options["splits"] else []
-    names = ("root", "label", "annotations", "annotations_sheet", "encoding", "sheet")
-    return {name: options[name] for name in names} | {"splits": {a.strip(): b.strip() for a, _, b in pairs} or None}
+    names = ("root", "label", "annotations", "annotations_sheet", "encoding", "sheet", "group")
+    splits = {"split": options["split_column"], "splits": {a.strip(): b.strip() for a, _, b in pairs} or None}
+    return {name: options[name] for name in names} | splits
+
+
+def _inputs(options: dict[str, Any], *more: str | None) -> list[str]:
+    """The files that a command reads, as far as its arguments name them."""
+    single = [options.get(name) for name in ("annotations", "parts", "attributes", "places", "against")]
+    return [name for name in (*single, *more) if name]
+
+
+def _held_out(images: ImageSet, test_size: float | None, seed: int) -> tuple[ImageSet, ImageSet | None]:
+    if test_size == 0 or len(images.classes) < 2:
+        return replace(images, splits=None), None
+    return images.split(test_size, seed)
+
+
+def _scores(classes: Sequence[Any], truth: np.ndarray, predicted: np.ndarray) -> str:
+    """Accuracy beside what always naming one class would get, and each class's recall."""
+    right, counts = truth == predicted, Counter(truth.tolist())
+    (commonest, most), lines = counts.most_common(1)[0], []
+    for label in dict.fromkeys([*classes, *counts]):
+        found = int(right[truth == label].sum())
+        recall = f"{found} of {counts[label]} found ({found / counts[label]:.0%})" if counts[label] else "none held out"
+        lines.append(f"  {label}: {recall}")
+    headline = f"Accuracy on {len(truth)} held-out images: {right.mean():.1%}"
+    return "\n".join([f"{headline}. Always saying {commonest!r} would get {most / len(truth):.1%}.", *lines])
 
 
 def _bank_reading(data: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -65,7 +92,9 @@ def _join(options: dict[str, Any]) -> Ranks | None:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return None
     if options["device"] in (None, "cuda") and torch.cuda.is_available():
-        options["device"] = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
+        # Launchers other than torchrun may number the ranks only over all machines.
+        number = int(os.environ.get("LOCAL_RANK", os.environ.get("RANK", 0)))
+        options["device"] = f"cuda:{number % torch.cuda.device_count()}"
     # Little travels, so the CPU backend serves GPUs too. One rank may work for hours while the rest wait.
     torch.distributed.init_process_group("gloo", timeout=timedelta(days=1))
     atexit.register(torch.distributed.destroy_process_group)
@@ -83,18 +112,30 @@ def _numbers(text: str) -> list[Any]:
         raise ValueError(f"Expected numbers separated by commas, such as 5,10,20, not {text!r}.") from None
 
 # %% ../nbs/api/command_line/commands.ipynb #34a0d355
-def _write_maps(model: Any, image: ImageSet, concepts: Sequence[str], out: Path) -> None:
+_PICTURES, _TABLES = (".png", ".jpg", ".jpeg", ".webp"), (".csv", ".tsv", ".xlsx")
+
+
+def _write_maps(model: Any, image: ImageSet, concepts: Sequence[str], out: Path, overwrite: bool) -> None:
     stem, one_file = Path(image.names[0]).stem, out.suffix and not out.is_dir()
     if one_file and len(concepts) > 1:
         raise ValueError(f"'{out}' is one file, and there are {len(concepts)} concepts. Give a folder as --out.")
-    for number, found in enumerate([model.locate(image, concept) for concept in concepts], 1):
-        words = "-".join(re.findall(r"\w+", found.concept))[:40]
-        print(f"{found}: {found.save(out if one_file else out / f'{stem}-{number}-{words}.png')}")
+    words = ["-".join(re.findall(r"\w+", concept))[:40] for concept in concepts]
+    files = [out] if one_file else [out / f"{stem}-{number}-{own}.png" for number, own in enumerate(words, 1)]
+    with replacing(files, _PICTURES, image.names, overwrite):
+        for file, found in zip(files, [model.locate(image, concept) for concept in concepts], strict=True):
+            print(f"{found}: {found.save(file)}")
 
 
-def demo(out: str, device: str | None) -> None:
+def demo(out: str, device: str | None, overwrite: bool) -> None:
     """Fit the bundled leaves with no bank, explain one of each class, and save the results."""
+    check_output(Path(out) / "leaves.safetensors", (), overwrite=overwrite)
     train, test = hc.load_images("sample-leaves").split()
+    maps = {label: Path(out) / "maps" / f"{label}.png" for label in test.classes}
+    with replacing([Path(out) / "report.html", *maps.values()], [".html", ".png"], overwrite=overwrite):
+        _demo(train, test, out, maps, device)
+
+
+def _demo(train: ImageSet, test: ImageSet, out: str, maps: dict[str, Path], device: str | None) -> None:
     print(f"Fitting {len(train)} photos of coffee leaves. The first run downloads 1.6 GB of weights.", flush=True)
     model = hc.HypCBM(budget=5, device=device).fit(train)
     curve = hc.evaluate.anec(model, train, test, (5, 10, 20), interpolate=False)
@@ -106,7 +147,7 @@ def demo(out: str, device: str | None) -> None:
         why = model.explain(test[row : row + 1])
         print(f"  {label}: predicted {why.label} ({why.probability:.0%})\n    {why.summary}")
         for concept in _top_reasons(model, test[row : row + 1])[:1]:
-            model.locate(test[row : row + 1], concept).save(Path(out) / "maps" / f"{label}.png")
+            model.locate(test[row : row + 1], concept).save(maps[label])
     print(f"\nWhere each top reason is: {Path(out) / 'maps'}")
     print(f"Model:  {model.save(Path(out) / 'leaves.safetensors', examples=True)}")
     print(f"Report: {hc.write_report(model, test, Path(out) / 'report.html')}")
@@ -118,29 +159,28 @@ def _top_reasons(model: Any, image: ImageSet) -> list[str]:
     return list(model.explain(image).contributions.query("contribution > 0").concept[:3])
 
 
-def locate(model: str, image: str, concepts: tuple[str, ...], out: str, device: str | None) -> None:
+def locate(model: str, image: str, concepts: tuple[str, ...], out: str, device: str | None, overwrite: bool) -> None:
     """Write one overlay for each concept."""
+    if Path(out).suffix and not Path(out).is_dir():
+        check_output(out, _PICTURES, [model, image], overwrite)
     loaded, picture = hc.load(model, device=device), as_images(image)
     if not (names := concepts or _top_reasons(loaded, picture)):
         raise ValueError("No concept speaks for this image's prediction. Name the phrases to look for.")
-    _write_maps(loaded, picture, names, Path(out))
+    _write_maps(loaded, picture, names, Path(out), overwrite)
 
 # %% ../nbs/api/command_line/commands.ipynb #af687851
 def fit(
     data: str, concepts: tuple[str, ...], kind: str, eta: str, test_size: float | None, out: str, **options: Any
 ) -> None:
     """Fit, save, and report the held-out accuracy."""
-    if Path(out).is_dir():
-        raise ValueError(f"--out names the model's file, but '{out}' is a folder.")
+    check_output(out, (), _inputs(options, data, *concepts), options["overwrite"])
     if (prune := options.get("prune", False)) and kind != "hypcbm":
         raise ValueError("SupCBM has no sparse head to prune. Leave out --prune.")
     if options.get("looks") and kind != "hypcbm":
         raise ValueError("SupCBM's concepts are phrases. Leave out --looks.")
     ranks = _join(options)
     images = hc.load_images(data, **_reading(options))
-    train, test = (
-        (images, None) if test_size == 0 or len(images.classes) < 2 else images.split(test_size, options["seed"])
-    )
+    train, test = _held_out(images, test_size, options["seed"])
     bank, backbone = _bank(concepts, data, options), _backbone(options)
     model: Any = hc.SupCBM(bank, backbone)
     if kind == "hypcbm":
@@ -150,15 +190,16 @@ def fit(
     model = fit_together(model, train, ranks) if ranks else model.fit(train)
     if ranks and ranks.rank:
         if test is not None:
-            score_together(model, test, ranks)
+            predict_together(model, test, ranks)
         return
     print(
         f"Fitted {len(train)} images of {len(model.classes_)} classes with {len(model.concepts_)} concepts. Saved to "
         f"{model.save(out, examples=options.get('examples') or None)}"
     )
     if test is not None:
-        score = score_together(model, test, ranks) if ranks else model.score(test)
-        print(f"Accuracy on {len(test)} held-out images: {score:.1%}")
+        predicted = predict_together(model, test, ranks) if ranks else model.predict(test)
+        rows = model.bottleneck_.targets(labels := np.asarray(test.labels))
+        print(_scores(model.classes_.tolist(), np.where(rows < 0, labels, model.classes_[rows]), predicted))
     print(model.note, end="\n" * bool(model.note))
 
 # %% ../nbs/api/command_line/commands.ipynb #ec8dc866
@@ -169,9 +210,18 @@ def predict(
     explain: bool,
     skip_unreadable: bool,
     device: str | None,
+    overwrite: bool,
     **reading: Any,
 ) -> None:
     """One row per image, in the order given."""
+    with replacing([out] if out else [], _TABLES, [model, *images], overwrite):
+        table = _predictions(model, images, explain, skip_unreadable, device, reading)
+        print(f"Wrote {hc.write_table(table, out)}" if out else csv_text(table).rstrip("\n"))
+
+
+def _predictions(
+    model: str, images: Sequence[str], explain: bool, skip_unreadable: bool, device: str | None, reading: dict[str, Any]
+) -> pd.DataFrame:
     loaded, sets = hc.load(model, device=device), [as_images(source, **reading) for source in images]
     data = ImageSet([ref for each in sets for ref in each.refs])
     if skipped := [item for each in sets for item in each.skipped]:
@@ -191,7 +241,7 @@ def predict(
         table["familiar"] = pd.Series(loaded.is_known(data[readable]), table.index[readable], object)
         if strangers := int(table.familiar.eq(False).sum()):
             warn(f"{strangers} of the images are unlike the training images, and may be none of the classes.")
-    print(f"Wrote {hc.write_table(table, out)}" if out else csv_text(table).rstrip("\n"))
+    return table
 
 # %% ../nbs/api/command_line/commands.ipynb #81defe94
 def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...], out: str, **options: Any) -> None:
@@ -200,6 +250,18 @@ def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...],
 
     for name in experiments:
         check_experiment(name)
+    results = {
+        name: [Path(out) / f"{name}{end}" for end in (".csv", ".json", ".html")] for name in experiments or ["anec"]
+    }
+    guard = functools.partial(
+        replacing,
+        suffixes=[".csv", ".json", ".html"],
+        inputs=_inputs(options, data, *concepts),
+        overwrite=options["overwrite"],
+    )
+    for files in results.values():
+        for file in files:
+            check_output(file, **guard.keywords)
     images = hc.load_images(data, **_reading(options))
     if not options["development"]:
         train, test = images.split()
@@ -212,18 +274,21 @@ def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...],
     parts = hc.load_concepts(options["parts"], **reading) if options["parts"] else None
     parts = hc.concepts_from_attributes(options["attributes"], **reading) if options["attributes"] else parts
     bank = _bank(concepts, data, options) or parts
-    others = [hc.load_backbone(name, device=options["device"]) for name in options["others"]]
+    others = [
+        hc.load_backbone(name, precision=options["precision"], device=options["device"]) for name in options["others"]
+    ]
     settings: dict[str, Any] = {key: _numbers(options[key]) for key in ("budgets", "seeds", "severities")} | {
         key: options[key] for key in ("images", "corruption_size", "scorer", "places", "only")
     }
     study = Study(train, test, bank, _backbone(options), parts, others, _number(options["budget"]), **settings)
     with_phrases = functools.cache(lambda: replace(study, bank=default_bank(*unpack(train), study.backbone)))
-    for name in experiments or ["anec"]:
+    for name in results:
 
         def draw(table: pd.DataFrame, chart: str = EXPERIMENTS[name][1]) -> str:
             return str(getattr(hc.plots, chart)(table).to_html(include_plotlyjs=True))
 
-        table = run_experiment(name, study if bank or name in OF_LOOKS else with_phrases(), out, draw)
+        with guard(results[name]):
+            table = run_experiment(name, study if bank or name in OF_LOOKS else with_phrases(), out, draw)
         print(f"\n{name}\n{table.to_string(index=False, float_format='{:.4g}'.format)}", flush=True)
     print(f"\nTables, figures and settings are in {out}")
 
@@ -247,6 +312,11 @@ def explore(model: str, data: str | None, port: int, browser: bool, report: str 
 
     port, reading = port if report else free_port(port), _reading(options)
     unnamed = data is None
+    guard = replacing(
+        [report] if report else [], [".html", ".htm"], _inputs(options, model, data), options["overwrite"]
+    )
+    if report:
+        check_output(report, [".html", ".htm"], _inputs(options, model, data), options["overwrite"])
     if options["changed"] and not unnamed:
         raise ValueError(f"--{options['changed'][0]} is for a new fit, but '{model}' is fitted already.")
     with noting(notices := list[str]()):
@@ -255,7 +325,9 @@ def explore(model: str, data: str | None, port: int, browser: bool, report: str 
         warn(notice)
     if report:
         loaded = hc.load(model, device=options["device"])
-        print(f"Wrote {hc.write_report(loaded, remembered_split(loaded, hc.load_images(data, **reading))[1], report)}")
+        with guard:
+            shown = remembered_split(loaded, hc.load_images(data, **reading))[1]
+            print(f"Wrote {hc.write_report(loaded, shown, report)}")
         return
     arguments: dict[str, Any] = {"model": model, "data": data, "reading": reading, "against": options["against"]}
     # Any fault in the inputs shows here, and not as a blank page.
@@ -301,19 +373,23 @@ def cache(clear: bool, encoder: str | None) -> None:
 # %% ../nbs/api/command_line/commands.ipynb #572b54d0
 def concepts(data: str, candidates: tuple[str, ...], extend: tuple[str, ...], out: str, **options: Any) -> None:
     """Discover a bank and write it."""
-    if Path(out).exists():
-        raise ValueError(f"'{out}' exists, and may hold your edits. Delete it, or name another file with --out.")
-    if Path(out).suffix.lower() not in (".csv", ".tsv", ".xlsx", ".json"):
-        raise ValueError(f"--out must end in .csv, .tsv, .xlsx or .json, and '{out}' does not.")
+    if Path(out).exists() and not options["overwrite"]:
+        raise ValueError(f"'{out}' exists, and may hold your edits. Name another file with --out, or pass --overwrite.")
+    check_output(out, [*_TABLES, ".json"], overwrite=True)
     given = {"candidates": _bank(candidates, data, options), "extend": _bank(extend, data, options)}
     images = hc.load_images(data, **_reading(options))
-    train = images if images.splits is None or "train" not in images.splits else images.subset("train")
+    train = _held_out(images, options["test_size"], options["seed"])[0]
     bank = hc.discover_concepts(train, backbone=_backbone(options), size=options["size"], **given)
     print(f"Wrote {len(bank.scored)} concepts from {len(train)} photos to {bank.save(out)}")
 
 # %% ../nbs/api/command_line/commands.ipynb #a0ed7c97
 def audit(model: str, data: str, probes: int, out: str | None, **options: Any) -> None:
     """Print the doubts, with the images that show them, and write every row if asked."""
+    with replacing([out] if out else [], _TABLES, _inputs(options, model, data), options["overwrite"]):
+        _audit(model, data, probes, out, options)
+
+
+def _audit(model: str, data: str, probes: int, out: str | None, options: dict[str, Any]) -> None:
     loaded, images = hc.load(model, device=options["device"]), hc.load_images(data, **_reading(options))
     table, names = loaded.audit(images, probes=probes), images.names
     table["images"] = ["; ".join(names[row] for row in rows) for rows in table.images]
@@ -325,9 +401,10 @@ def audit(model: str, data: str, probes: int, out: str | None, **options: Any) -
         print(f"Wrote {hc.write_table(table.round(2), out)}")
 
 
-def export(model: str, out: str | None) -> None:
+def export(model: str, out: str | None, overwrite: bool) -> None:
     """Write the ONNX file."""
-    file = hc.load(model, device="cpu").export_onnx(out or Path(model).with_suffix(".onnx"))
+    with replacing([file := out or Path(model).with_suffix(".onnx")], [".onnx"], [model], overwrite):
+        hc.load(model, device="cpu").export_onnx(file)
     print(f"Wrote {file}, and checked it in onnxruntime. Its metadata holds the names and the preprocessing.")
 
 

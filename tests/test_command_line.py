@@ -120,7 +120,7 @@ def test_two_ranks_fit_looks_and_predict_says_why(tmp_path, empty_cache):
     model, (train, test) = hc.load(out), hc.load_images(folder).split(None, 0)
     assert f"6 held-out images: {model.score(test):.1%}" in done.stdout.decode()
     assert (
-        all(map(model.bottleneck_.is_look, model.concepts_)) and (model.coef_ >= 0).all() and model.score(train) > 0.8
+        all(map(model.bottleneck_.is_look, model.concepts_)) and (model.coef_ >= 0).all() and model.score(train) > 0.6
     )
     assert model.explain(test[:1]).summary in run("predict", out, test.names[0], "--explain").stdout
 

@@ -10,7 +10,8 @@ import toys
 
 SNAPSHOT = json.loads((Path(__file__).parent / "fixtures" / "public-api-0.1.0.json").read_text())
 # A better backbone may become the default.
-FREE_DEFAULTS = {"backbone", "source", "--backbone"}
+# The release's `class_weight` gave up rare classes.
+FREE_DEFAULTS = {"backbone", "source", "--backbone", "class_weight"}
 
 
 def released(part):

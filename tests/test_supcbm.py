@@ -38,15 +38,19 @@ def test_suppressing_a_part_and_editing_the_matrix(fitted, test):
 def test_classes_with_the_same_concepts_tie_exactly(train, test):
     links = toys.parts().links(toys.CLASSES)
     links[:, 3] = links[:, 0]
+    with pytest.raises(ValueError, match=r"identical concepts.*car = truck"):
+        supcbm(matrix=links).fit(train)
     with pytest.warns(hc.HypCBMWarning, match="identical concepts.*car = truck"):
-        logits = supcbm(matrix=links).fit(train).predict_logits(test)
+        logits = supcbm(matrix=links, allow_ties=True).fit(train).predict_logits(test)
     assert np.array_equal(logits[:, 0], logits[:, 3])
 
 
-def test_flat_nested_and_unequal_banks_fit_with_warnings(train):
+def test_flat_nested_and_unequal_banks_are_named(train):
     bank = hc.load_concepts({"car": ["a"], "truck": ["a", "b"], "cat": ["c"], "dog": ["d"]})
+    with pytest.raises(ValueError, match=r"never win.*car within truck"):
+        supcbm(bank).fit(train)
     with pytest.warns(hc.HypCBMWarning) as notices:
-        model = supcbm(bank).fit(train)
+        model = supcbm(bank, allow_ties=True).fit(train)
     text = " ".join(str(notice.message) for notice in notices)
     assert all(words in text for words in ("bank is flat", "car within truck", "unequal concept counts"))
     assert "car" not in model.predict(train)

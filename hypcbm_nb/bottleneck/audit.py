@@ -8,6 +8,7 @@ __all__ = ['audit']
 # %% ../../nbs/api/bottleneck/audit.ipynb #d53e743a
 import numbers
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,7 @@ def _cue_rows(classes: list[Any], images: ImageSet, targets: Array, audited: boo
             f"{cue.share:.0%} of the {'' if audited else 'training '}photos of {classes[cue.target]!r} have "
             f"{cue.words}, against {cue.elsewhere:.0%} of the others. The model can lean on that."
         )
-        finding += "" if audited else f" See {listing(images[cue.rows[:3]].names)}."
+        finding += "" if audited else f" See {listing(Path(name).name for name in images[cue.rows[:3]].names)}."
         doubt = (0.6 if cue.kind == "background" else 0.9) + 0.1 * (cue.share - cue.elsewhere)
         yield "", str(classes[cue.target]), doubt, cue.kind, finding, cue.rows[: SHOWN * audited].tolist()
 

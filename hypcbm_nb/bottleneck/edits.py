@@ -8,6 +8,7 @@ __all__ = ['Edit', 'pinned_weights', 'Ban', 'SetWeight', 'Rename', 'Shown', 'Add
 # %% ../../nbs/api/bottleneck/edits.ipynb #caed7ae2
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -184,13 +185,27 @@ class Rename(Edit):
 # %% ../../nbs/api/bottleneck/edits.ipynb #e4e32266
 @dataclass(frozen=True, eq=False)
 class Shown(Part):
-    """The `features` of some images under the `backbone` of that name. `sources` are their files, if all were files."""
+    """The `features` of some images under the `backbone` of that name.
+
+    `sources` are their files, if all were files. `prints` has 60 bits of each one's pixels, if there were pixels.
+    """
 
     tag = "shown"
 
     features: Tensor
     backbone: str
     sources: list[Any] | None = None
+    prints: Tensor | None = None
+
+    def record(self) -> dict[str, Any]:
+        # A model is passed on, and a path would tell where the photos were kept.
+        return super().record() | {"sources": None, "backbone": Path(self.backbone).name}
+
+    @property
+    def keys(self) -> list[set[Any]]:
+        """What each image is known by. Its features can differ with the way in which it was given."""
+        prints = [()] * len(self.features) if self.prints is None else [(each,) for each in self.prints.tolist()]
+        return [{row.tobytes(), *own} for row, own in zip(to_numpy(self.features), prints, strict=True)]
 
     @property
     def code(self) -> str:

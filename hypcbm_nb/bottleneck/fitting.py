@@ -87,7 +87,9 @@ class HeadFitter:
         if ridge == "auto" and scorer.backbone.label_trained:
             sample = source.scores(examples.features[:: max(1, size // 500)])
             ridge = _RIDGE * float(sample.var(0, correction=0).sum()) / size
-        if self.class_weight is not None:
+        if self.class_weight == "auto":
+            weights = examples.fair_weights
+        elif self.class_weight is not None:
             by_class = compute_sample_weight(self.class_weight, np.array(examples.classes)[to_numpy(examples.targets)])
             weights = by_class if weights is None else by_class * weights
         data = {"X": examples.scores(source), "y": examples.targets, "sample_weight": weights, "allowed": allowed}

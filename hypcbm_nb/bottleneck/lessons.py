@@ -26,6 +26,7 @@ from .scale import ConceptScale
 from .scorers import Scorer
 from ..common.devices import Array, to_numpy
 from ..data.dataset import ImageSet
+from ..data.images import digest
 from ..data.load import as_images
 
 # %% ../../nbs/api/bottleneck/lessons.ipynb #a9961d18
@@ -52,6 +53,10 @@ def _call_for(item: Any) -> Any:
     return str(Path(item).resolve()) if isinstance(item, str | os.PathLike) and Path(item).exists() else None
 
 
+def _name_of(bottleneck: Bottleneck) -> str:
+    return Path(bottleneck.scorer.backbone.name).name
+
+
 def shown(bottleneck: Bottleneck, examples: Any) -> Shown:
     """The features of a person's examples, of which there may be none."""
     return shown_with_pictures(bottleneck, examples)[0]
@@ -60,7 +65,7 @@ def shown(bottleneck: Bottleneck, examples: Any) -> Shown:
 def shown_with_pictures(bottleneck: Bottleneck, examples: Any) -> tuple[Shown, ImageSet | None]:
     """`shown`, and the images unless only features were given."""
     if isinstance(examples, Shown):
-        if (examples.backbone, examples.features.shape[1]) == (bottleneck.scorer.backbone.name, bottleneck.n_features):
+        if (Path(examples.backbone).name, examples.features.shape[1]) == (_name_of(bottleneck), bottleneck.n_features):
             return replace(examples, features=examples.features.to(bottleneck.head.bias.device)), None
         if examples.sources is None:
             raise ValueError(f"The examples are features of the backbone {examples.backbone!r}. Give the images again.")
@@ -80,7 +85,8 @@ def shown_with_pictures(bottleneck: Bottleneck, examples: Any) -> tuple[Shown, I
         features = rows_of(bottleneck, source if pictures is None else pictures)
     listed = items if isinstance(items, list | tuple) else getattr(items, "names", [items])
     calls = [_call_for(item) for item in listed]
-    return Shown(features.clone(), bottleneck.scorer.backbone.name, calls if all(calls) else None), pictures
+    prints = None if pictures is None else torch.tensor([int(digest(picture)[:15], 16) for picture in pictures])
+    return Shown(features.clone(), _name_of(bottleneck), calls if all(calls) else None, prints), pictures
 
 # %% ../../nbs/api/bottleneck/lessons.ipynb #7d2fd502
 def _apart_from(rows: Tensor, others: Tensor) -> Tensor:
@@ -92,12 +98,12 @@ def _apart_from(rows: Tensor, others: Tensor) -> Tensor:
 
 def examples_so_far(lessons: Iterable[Any], width: int, like: Tensor) -> tuple[Tensor, Tensor]:
     """The features of the yes and of the no examples."""
-    yes = no = like.new_zeros(0, width)
-    for lesson in lessons:
-        new = torch.cat([lesson.yes.features, lesson.no.features])
-        yes = torch.cat([yes[_apart_from(yes, new)], lesson.yes.features])
-        no = torch.cat([no[_apart_from(no, new)], lesson.no.features])
-    return yes, no
+    sides, later = ([like.new_zeros(0, width)], [like.new_zeros(0, width)]), set[Any]()
+    for lesson in reversed(list(lessons)):
+        for kept, side in zip(sides, (lesson.yes, lesson.no), strict=True):
+            kept.insert(0, side.features[[row for row, keys in enumerate(side.keys) if later.isdisjoint(keys)]])
+        later.update(*lesson.yes.keys, *lesson.no.keys)
+    return torch.cat(sides[0]), torch.cat(sides[1])
 
 # %% ../../nbs/api/bottleneck/lessons.ipynb #0a4cf9fc
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -134,7 +140,8 @@ class Teach(AddConcept):
     def applied(self, bottleneck: Bottleneck, fitter: Callable[[], HeadFitter]) -> Bottleneck:
         if not len(self.yes.features) + len(self.no.features):
             raise ValueError("A lesson needs examples. Give some images as yes, as no, or both.")
-        if both := int((~_apart_from(self.yes.features, self.no.features)).sum()):
+        denied = set[Any]().union(*self.no.keys)
+        if both := sum(not denied.isdisjoint(keys) for keys in self.yes.keys):
             raise ValueError(f"{both} of the images are given both as yes and as no. Take them out of one side.")
         old, column, examples = bottleneck, bottleneck.place.get(self.concept), fitter().examples
         if column is None and not len(self.yes.features):

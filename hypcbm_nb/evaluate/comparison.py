@@ -60,7 +60,7 @@ def standard_methods(
             ", shuffled links": {"concepts": two_level.shuffled()},
         }  # fmt: skip
         methods |= {
-            f"SupCBM{name}": SupCBM(two_level, backbone, scorer=scorer).set_params(**options)
+            f"SupCBM{name}": SupCBM(two_level, backbone, scorer=scorer, allow_ties=True).set_params(**options)
             for name, options in variants.items()
         }
     return methods

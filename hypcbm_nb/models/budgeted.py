@@ -37,8 +37,8 @@ class BudgetedModel(ConceptModel):
         The L1 share of the penalty.
     ridge : float or "auto"
         A fixed L2 penalty. "auto" adds a small one where the backbone learned from the labels.
-    class_weight : dict, "balanced" or None
-        As in scikit-learn.
+    class_weight : "auto", dict, "balanced" or None
+        "auto" makes a rare class count two thirds as much as the largest. The others are as in scikit-learn.
     prune : bool
         Cut each head down from a larger one. With many images and classes, that is more accurate at a small budget.
 
@@ -55,7 +55,7 @@ class BudgetedModel(ConceptModel):
     budgets: Sequence[float] = (5, 10, 20)
     l1_ratio: float = 0.99
     ridge: float | str = "auto"
-    class_weight: Any = None
+    class_weight: Any = "auto"
     prune: bool = False
 
     head_ = fitted_part("head")

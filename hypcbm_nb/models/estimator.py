@@ -30,7 +30,7 @@ from ..bottleneck import explanation, interventions, lessons, location
 from ..bottleneck.audit import audit
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.edits import Edit
-from ..bottleneck.examples import Examples, is_single, labelled, left_stored, rows_of
+from ..bottleneck.examples import Examples, is_single, left_stored, rows_of
 from ..bottleneck.fitting import HeadFitter
 from ..bottleneck.gallery import MOST_CROPS, Crops, Gallery, crops_as_html, crops_of, packed_crops
 from ..bottleneck.new_classes import AddClass, new_label
@@ -49,7 +49,7 @@ from ..looks.proposals import proposed_name
 from . import editing
 from .discovery import default_bank
 from .history import History, add_watcher, apex_of, notify, replayed, with_effect
-from .preparation import checked_task, examples_again
+from .preparation import checked_task, examples_again, training_part
 from ..storage.files import write_model
 from ..storage.onnx_files import export_onnx
 
@@ -74,7 +74,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic | Tensor | range):
         return np.asarray(value.cpu() if isinstance(value, Tensor) else value).tolist()
     if isinstance(value, Backbone | ScalingLaw):
-        return value.name if isinstance(value, Backbone) else [value.slope, value.intercept]
+        return _plain(value.name) if isinstance(value, Backbone) else [value.slope, value.intercept]
+    if isinstance(value, str) and Path(value).expanduser().is_absolute():
+        return Path(value).name
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
 
 # %% ../../nbs/api/models/estimator.ipynb #10eefdad
@@ -370,8 +372,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def use_training_data(self, X: Any, y: Any = None, sample_weight: Array | None = None) -> Self:
         """Give a loaded model its training images back, so that it can refit. Added classes may be left out."""
-        data, labels = labelled(X, y, unread=True)
-        self.training_ = examples_again(fitted := self.bottleneck_, data, labels, sample_weight)
+        data, labels, weights = training_part(X, y, sample_weight)
+        self.training_ = examples_again(fitted := self.bottleneck_, data, labels, weights)
         self._galleries = (Gallery(data, fitted.stored(data)),) if isinstance(data, ImageSet) else ()
         if fitted.familiarity is None:
             known = replace(fitted, familiarity=self.training_.familiarity(self.backbone_))

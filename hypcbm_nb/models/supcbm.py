@@ -41,13 +41,18 @@ def pool_concepts(scores: Tensor, targets: Tensor, links: Tensor, parts: Tensor,
     return pooled
 
 # %% ../../nbs/api/models/supcbm.ipynb #f749f70d
-def _warn_about_links(links: Array, classes: list[Any]) -> None:
+def _check_links(links: Array, classes: list[Any], allow_ties: bool) -> None:
+    def refuse(cause: str) -> None:
+        if not allow_ties:
+            raise ValueError(f"{cause} To study such a bank all the same, pass allow_ties=True.")
+        warn(cause)
+
     counts, shared = links.sum(0), links.T.astype(np.float32) @ links.astype(np.float32)
     inside = [(a, b) for a, b in np.argwhere(shared == counts[:, None]).tolist() if a != b]
     if same := [f"{classes[a]} = {classes[b]}" for a, b in inside if a < b and counts[a] == counts[b]]:
-        warn(f"Some classes have identical concepts and will always tie: {listing(same)}. Give each one of its own.")
+        refuse(f"Some classes have identical concepts and will always tie: {listing(same)}. Give each one of its own.")
     if nested := [f"{classes[a]} within {classes[b]}" for a, b in inside if counts[a] < counts[b]]:
-        warn(
+        refuse(
             f"Some classes' concepts are nested in another's, so they can never win: {listing(nested)}. Give each "
             "one of its own."
         )
@@ -77,6 +82,8 @@ class SupCBM(ConceptModel):
         Passes over the training images.
     learning_rate : float
         Adam's first rate.
+    allow_ties : bool
+        Fit even if a class can never be predicted, because another has all of its concepts.
 
     Attributes
     ----------
@@ -93,6 +100,7 @@ class SupCBM(ConceptModel):
     matrix: Any = "bank"
     epochs: int = 100
     learning_rate: float = 2e-3
+    allow_ties: bool = False
 
     intervention_matrix_ = property(lambda self: self.coef_.T)
 
@@ -124,7 +132,7 @@ class SupCBM(ConceptModel):
             )
         if not any(concept.part for concept in bank):
             warn("The bank is flat, so nothing is pooled: all of a class's concepts count as present in its images.")
-        _warn_about_links(links, classes)
+        _check_links(links, classes, self.allow_ties or (isinstance(self.matrix, str) and self.matrix != "bank"))
         return bank.with_links(links, classes)
 
     def _teacher_scores(self, backbone: Backbone, examples: Examples) -> Tensor:

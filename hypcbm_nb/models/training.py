@@ -35,7 +35,7 @@ def train_by_adam(
     """Minimise the mean of `loss(rows)`, weighted per example. A small set gets small batches, and so enough steps."""
     size, device = len(examples.targets), examples.features.device
     batch = min(256, max(8, size // 20))
-    shares = torch.ones(size) if examples.weights is None else torch.tensor(examples.weights / examples.weights.mean())
+    shares = torch.ones(size) if (weights := examples.fair_weights) is None else torch.tensor(weights / weights.mean())
     shares, generator = shares.to(device, torch.float32), torch.Generator().manual_seed(examples.seed)
     optimiser = torch.optim.Adam(parameters, lr=rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, max(1, epochs * math.ceil(size / batch)))
@@ -51,7 +51,7 @@ def train_by_adam(
 # %% ../../nbs/api/models/training.ipynb #31d95640
 def _logistic(examples: Examples, inputs: Tensor, solver: Any) -> Head:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        solver.fit(to_numpy(inputs), to_numpy(examples.targets), examples.weights)
+        solver.fit(to_numpy(inputs), to_numpy(examples.targets), examples.fair_weights)
     weight, bias = (torch.tensor(values).to(inputs) for values in (solver.coef_, solver.intercept_))
     # For two classes scikit-learn keeps one row.
     return Head(weight, bias) if len(bias) > 1 else Head(torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2)

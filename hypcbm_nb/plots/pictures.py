@@ -25,7 +25,9 @@ _MOST = 200
 
 def _figure(image: Image.Image, caption: Any, side: int) -> str:
     # The browser enlarges a small image, which keeps the notebook light.
-    small = ImageOps.contain(image, (2 * side, 2 * side)) if max(image.size) > 2 * side else image
+    small = ImageOps.contain(image, (2 * side, 2 * side)) if max(image.size) > 2 * side else image.copy()
+    # Pillow would write the photo's comments and XMP into the notebook.
+    small.info = {}
     small.save(buffer := io.BytesIO(), "JPEG", quality=95 if max(small.size) < side else 75)
     source, words = base64.b64encode(buffer.getvalue()).decode(), html.escape(str(caption))
     width = round(side * image.width / max(image.size))

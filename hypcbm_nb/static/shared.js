@@ -2,15 +2,8 @@
 
 const FRAME = `<div></div><div class="hc-problem" role="alert"></div>`;
 
-// A kernel's socket refuses large messages, and an encoder needs few pixels.
-async function smallEnough(file) {
-  if (file.size < 5e6) return file.arrayBuffer();
-  const picture = await createImageBitmap(file);
-  const scale = 1024 / Math.max(picture.width, picture.height);
-  const canvas = new OffscreenCanvas(picture.width * scale, picture.height * scale);
-  canvas.getContext("2d").drawImage(picture, 0, 0, canvas.width, canvas.height);
-  return (await canvas.convertToBlob()).arrayBuffer();
-}
+// A kernel's socket refuses large messages, so a file goes in pieces. The kernel reads formats that a browser cannot.
+const [PIECE, LARGEST_FILE] = [4e6, 3e8];
 
 // JupyterLab binds keys to whatever has the focus, so they must not get as far as the notebook.
 function ownKeys(root) {
@@ -49,9 +42,11 @@ function connect(model, root) {
   }
   async function upload(files, action = "upload") {
     for (const file of files) {
-      const bytes = await smallEnough(file).catch(() => null);
-      if (bytes) await send(action, [file.name], action === "upload" && "image", [bytes]);
-      else problem.textContent = `Cannot read ${file.name} as a picture.`;
+      const bytes = file.size <= LARGEST_FILE && (await file.arrayBuffer().catch(() => null));
+      let start = 0;
+      for (; bytes && start + PIECE < file.size; start += PIECE) await send("piece", [start], false, [bytes.slice(start, start + PIECE)]);
+      if (bytes) await send(start ? "last_piece" : action, start ? [start, action, file.name] : [file.name], action === "upload" && "image", [bytes.slice(start)]);
+      else problem.textContent = file.size > LARGEST_FILE ? `${file.name} is over 300 MB. Scale it down.` : `Cannot read ${file.name}.`;
       if (problem.textContent) break;
     }
   }

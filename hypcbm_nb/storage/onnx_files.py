@@ -8,7 +8,7 @@ __all__ = ['export_onnx']
 # %% ../../nbs/api/storage/onnx_files.ipynb #99a6e3d0
 import json
 import logging
-import tempfile
+import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ from torch import Tensor
 
 from ..bottleneck.core import Bottleneck
 from ..common.errors import first_line
-from ..common.files import PathLike, expanded
+from ..common.files import PathLike, expanded, partial_beside
 from ..data.load import load_images
 from .files import read_model, write_model
 from .onnx_graph import Graph, outputs_of
@@ -137,8 +137,8 @@ def export_onnx(bottleneck: Bottleneck, path: PathLike) -> Path:
     backbone, target = bottleneck.scorer.backbone, expanded(path)
     _refuse_early(backbone.image_encoder, target)
     resizing, real = find_resizing(backbone.image_encoder), target.resolve()
-    real.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", ".", real.parent) as scratch, torch.no_grad():
+    with partial_beside(target) as scratch, torch.no_grad():
+        scratch.mkdir(0o700)
         if backbone.device.type != "cpu":
             # A GPU's float32 convolutions round too coarsely for the check.
             saved = write_model(Path(scratch, "copy"), "", {}, bottleneck)
@@ -153,5 +153,7 @@ def export_onnx(bottleneck: Bottleneck, path: PathLike) -> Path:
         del program
         _verify(draft, pixels[1:], wanted)
         for file in sorted(Path(scratch).iterdir(), key=lambda file: file == draft):
+            if real.exists():
+                shutil.copymode(real, file)
             file.replace(real.with_name(file.name))
     return target

@@ -56,13 +56,17 @@ def _write_app(folder: Path) -> Path:
 # %% ../../nbs/api/widgets/app.ipynb #889619cb
 def free_port(port: int) -> int:
     """`port` if it can be listened on, or for 0 any that can."""
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind(("127.0.0.1", port))
-        except (OSError, OverflowError) as error:
-            raise ValueError(f"Cannot listen on port {port} ({error}). Choose another with --port.") from error
-        return int(probe.getsockname()[1])
+    try:
+        with socket.create_server(("127.0.0.1", port)) as probe:
+            return int(probe.getsockname()[1])
+    except (OSError, OverflowError) as error:
+        raise ValueError(f"Cannot listen on port {port} ({error}). Choose another with --port.") from error
+
+
+def _open_privately(address: str, folder: Path) -> None:
+    """Other users can read a browser's command line, so that names a page in a private folder, which leads on."""
+    page = write_atomically(folder / "open.html", f'<meta http-equiv="refresh" content="0;url={address}">'.encode())
+    webbrowser.open(page.as_uri())
 
 
 def _listens(port: int) -> bool:
@@ -91,7 +95,7 @@ def serve(arguments: dict[str, Any], port: int, browser: bool, notices: Sequence
     """Run Voila until interrupted. `arguments` are those of `open_session`, and `notices` are shown on the page."""
     token, port = secrets.token_hex(24), free_port(port)
     # An empty folder, because Voila also serves the files beside its notebook.
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as private:
         environment = {
             "JUPYTER_TOKEN": token,
             "JUPYTER_PATH": os.pathsep.join(filter(None, [folder, os.environ.get("JUPYTER_PATH")])),
@@ -108,7 +112,7 @@ def serve(arguments: dict[str, Any], port: int, browser: bool, notices: Sequence
                 address = f"http://127.0.0.1:{port}/?token={token}"
                 print(f"The explorer is at {address}\nPress Ctrl+C to stop it.", flush=True)
                 if browser:
-                    webbrowser.open(address)
+                    _open_privately(address, Path(private))
             if server.wait() > 0:
                 raise ValueError("Voila stopped with an error; its message is above.")
         except KeyboardInterrupt:

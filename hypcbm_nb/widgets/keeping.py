@@ -42,6 +42,7 @@ class ModelFile:
         self.model, self.path = model, path
         self.original: Bottleneck = model.bottleneck_
         self.saved, self.forked = self.original, False
+        self._fit = self.original.path
         self.copy: Path | None = None
         self._seen = {path: _digest(path)} if path else {}
         self._content: tuple[Bottleneck | None, bytes] = (None, b"")
@@ -64,6 +65,7 @@ class ModelFile:
         except ValueError as error:
             warn(f"The draft could not be opened, and is left as it is. {error}")
             return
+        self._fit = self.model.bottleneck_.path
         self._seen[draft], self._content = hashlib.sha256(content).hexdigest(), (self.model.bottleneck_, content)
         for copy in self._siblings("-edited"):
             if _digest(copy) == self._seen[draft]:
@@ -80,7 +82,7 @@ class ModelFile:
         return _digest(path) == self._seen.get(path)
 
     def _write(self, path: Path) -> None:
-        write_atomically(path, content := self.content())
+        write_atomically(path, content := self.content(), like=self.path)
         self._seen[path] = hashlib.sha256(content).hexdigest()
 
     def _locked(self) -> Any:
@@ -95,6 +97,12 @@ class ModelFile:
     def notes(self) -> Path | None:
         """The folder for work that is no part of the model."""
         return self.path and self.path.with_name(f"{self.path.stem}.notes")
+
+    @property
+    def _refitted(self) -> bool:
+        """Whether the model has been fitted again since it was opened or saved, so that its files are another's."""
+        # Each fit makes this dictionary anew, and edits hand it on.
+        return self.model.bottleneck_.path is not self._fit
 
     @property
     def edited(self) -> bool:
@@ -114,7 +122,7 @@ class ModelFile:
     @property
     def copy_name(self) -> Path:
         """The file that `save` would write: its last copy, or a new one."""
-        if self.copy and self.copy != self.path and self._untouched(self.copy):
+        if self.copy and self.copy != self.path and self._untouched(self.copy) and not self._refitted:
             return self.copy
         names = (f"{self._home.stem}-edited{f'-{n}' * (n > 1)}.safetensors" for n in itertools.count(1))
         return next(path for name in names if not (path := self._home.with_name(name)).exists())
@@ -131,7 +139,7 @@ class ModelFile:
         if not (self.path and (draft := self.draft)):
             return
         with self._locked():
-            if not self.forked and self._untouched(draft) and self._untouched(self.path):
+            if not (self.forked or self._refitted) and self._untouched(draft) and self._untouched(self.path):
                 if self.edited:
                     return self._write(draft)
                 draft.unlink(missing_ok=True)
@@ -145,7 +153,7 @@ class ModelFile:
         """Write a copy beside the original."""
         with self._locked():
             self._write(copy := self.copy_name)
-        self.saved, self.copy = self.model.bottleneck_, copy
+        self.saved, self.copy, self._fit = self.model.bottleneck_, copy, self.model.bottleneck_.path
         return copy
 
     def replace_original(self) -> Path:
@@ -159,5 +167,5 @@ class ModelFile:
             if self._untouched(draft):
                 draft.unlink(missing_ok=True)
         self.original = self.saved = self.model.bottleneck_
-        self.copy, self.forked = self.path, False
+        self.copy, self.forked, self._fit = self.path, False, self.saved.path
         return self.path

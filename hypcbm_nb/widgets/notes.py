@@ -32,7 +32,7 @@ class Notes:
             return
         for name, content in notes.items():
             if not (self.folder / name).exists():
-                write_atomically(self.folder / name, content)
+                write_atomically(self.folder / name, content, like=self.folder.with_suffix(".safetensors"))
         for name in self._mine.get(kind, set()) - set(notes):
             (self.folder / name).unlink(missing_ok=True)
         self._mine[kind] = set(notes)

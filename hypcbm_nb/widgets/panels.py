@@ -64,7 +64,7 @@ class Panel(anywidget.AnyWidget):
     problem = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, model: Any, data: Any = None) -> None:
-        self.session = as_session(model, data)
+        self.session, self._pieces = as_session(model, data), bytearray()
         super().__init__()
         self.on_msg(self._receive)
         self.session.listeners.append(self._redraw)
@@ -96,6 +96,12 @@ class Panel(anywidget.AnyWidget):
             reading = self.session.maps.prepare(self.session.model.bottleneck_, self.session.photo(*content["args"]))
             reading.add_done_callback(lambda _: self.send({"id": content.get("id")}))
             return
+        if action in ("piece", "last_piece"):  # Of a file, from the byte that comes first among the arguments.
+            start, *arguments = content["args"]
+            self._pieces[start:] = buffers[0]
+            if action == "last_piece":
+                action, content, buffers = arguments[0], content | {"args": arguments[1:]}, [self._pieces]
+                self._pieces = bytearray()
         if action == "heat":
             value = self._guarded(lambda: heat(self.session, *content["args"]))
         elif action == "download":

@@ -22,6 +22,8 @@ def _uri(image: Image.Image, kind: str) -> str:
 def thumbnail(image: Image.Image, side: int) -> str:
     """A data URI of the image, at most `side` pixels wide and high."""
     small = image.copy()
+    # Pillow would write the photo's comments and XMP into the page.
+    small.info = {}
     small.thumbnail((side, side))
     return _uri(small, "png" if max(small.size) <= 64 else "jpeg")
 

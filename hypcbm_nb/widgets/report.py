@@ -6,6 +6,7 @@
 __all__ = ['varied', 'write_report']
 
 # %% ../../nbs/api/widgets/report.ipynb #269a6ac8
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from torch import Tensor
 
 from ..common.devices import Array
 from ..common.files import PathLike, write_atomically
+from ..data.load import as_images
 from . import views
 from .panels import static
 from .pictures import thumbnail
@@ -63,8 +65,9 @@ def _example(session: Session, scene: DiskScene, row: int) -> dict[str, Any]:
 
 def write_report(model: Any, data: Any, path: PathLike, images_per_concept: int = 6) -> Path:
     """Write the report for a fitted model and some images."""
-    session = Session(model, data)
-    # A report is passed on, so it shows no photo but those that it was given.
+    # A report is passed on, so it names no folder, and shows no photo but those that it was given.
+    images = as_images(data)
+    session = Session(model, replace(images, refs=[replace(ref, name=Path(ref.name).name) for ref in images.refs]))
     session.shows_training = False
     scene = DiskScene(model, session.crops)
     likely = torch.from_numpy(model.concept_proba(session.features))
@@ -78,6 +81,7 @@ def write_report(model: Any, data: Any, path: PathLike, images_per_concept: int 
     page = views.render(
         "report",
         session=session,
+        backbone=Path(model.backbone_.name).name,
         examples=examples,
         small=small,
         in_words=views.in_words,

@@ -801,6 +801,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                               'hypcbm_nb/bottleneck/explanation.py'),
                                                   'hypcbm_nb.bottleneck.explanation.Explanation._table': ( 'api/bottleneck/explanation.html#explanation._table',
                                                                                                            'hypcbm_nb/bottleneck/explanation.py'),
+                                                  'hypcbm_nb.bottleneck.explanation.Explanation.by_absence': ( 'api/bottleneck/explanation.html#explanation.by_absence',
+                                                                                                               'hypcbm_nb/bottleneck/explanation.py'),
                                                   'hypcbm_nb.bottleneck.explanation.Explanation.by_part': ( 'api/bottleneck/explanation.html#explanation.by_part',
                                                                                                             'hypcbm_nb/bottleneck/explanation.py'),
                                                   'hypcbm_nb.bottleneck.explanation.Explanation.nothing_found': ( 'api/bottleneck/explanation.html#explanation.nothing_found',

@@ -1,4 +1,4 @@
-"""Take the pictures in nbs/images from the bundled sample, in real JupyterLab.
+"""Take the pictures in nbs/images from the bundled leaves, in real JupyterLab.
 
 python scripts/screenshots.py
 """
@@ -11,18 +11,21 @@ from typing import Any
 
 ROOT = Path(__file__).parent.parent
 CELLS = [
-    "import hypcbm_nb as hc\ntrain, test = hc.load_images('sample').split()\nmodel = hc.HypCBM('sample', "
-    "budgets=(1, 2, 5, 20)).fit(train)",
+    "import hypcbm_nb as hc\ntrain, test = hc.load_images('sample-leaves').split()\nmodel = hc.HypCBM(budget=5).fit(train)",
     "hc.explore(model, test)",
     "hc.widgets.ConePlayground()",
 ]
 REASONS = """
-cat, found = hc.load_images('sample-photos')[2], hc.HypCBM().fit(train[:300])
-why = found.explain(cat)
-reasons = why.contributions.query('contribution > 0')[:3]
-maps = [found.locate(cat, concept) for concept in reasons.concept]
-captions = [f'{row.concept}: {row.contribution:+.1f}' for row in reasons.itertuples()]
-hc.plots.gallery([cat, *(each.overlay(440) for each in maps)], [f'{why.label}, because of', *captions], side=220)
+from PIL import Image
+pictures, captions, right = [], [], model.predict(test) == test.labels
+for label in ('rust', 'leaf miner', 'phoma'):
+    photo = test[right & (test.labels == label)][0]
+    look = model.explain(photo).contributions.concept[0]
+    pictures.append(picture := Image.new('RGB', (496, 352), 'white'))
+    picture.paste(model.locate(photo, look).overlay(496))
+    picture.paste(model.examples(look, count=5).sheet(), (0, 254))
+    captions.append(f'{label}, because of {look}')
+hc.plots.gallery(pictures, captions, side=330)
 """
 
 
@@ -37,9 +40,10 @@ def take(page: Any, out: Path) -> None:
         page.locator(selector).last.screenshot(path=out / f"{name}.png")
 
     lab.drawn(page)
-    page.locator(".hc-panel-image [type=file]").set_input_files(ROOT / "hypcbm_nb" / "assets" / "photo-cat.jpg")
-    page.locator('.hc-photo [title="photo-cat.jpg"]').wait_for()
-    page.locator(".hc-reason button", has_text="whiskers").click()
+    page.get_by_label("Image number").fill("16")
+    page.keyboard.press("Enter")
+    lab.settle(page)
+    page.locator(".hc-reason button").first.click()
     page.locator(".hc-thumb .hc-heat[style*=url]").nth(11).wait_for()
     lab.click(page, "Centre")
     shoot(".hc-explorer", "explorer")
@@ -65,7 +69,7 @@ def main(out: Path) -> None:
         take(page, out)
         lab.command(page, "apputils:change-theme", theme="JupyterLab Light")
         lab.show(page, REASONS)
-        row = page.locator("div:has(> div > img[alt$='because of'])")
+        row = page.locator("div:has(> div > img[alt*='because of'])")
         row.wait_for(timeout=600_000)
         row.evaluate("node => Object.assign(node.style, {width: 'max-content', fontSize: '20px', padding: '8px'})")
         row.screenshot(path=out / "reasons.png")

@@ -121,12 +121,18 @@ class Explanation(Report):
         return not ((self.evidence.probability >= 0.5) & (self.contributions.contribution > 0)).any()
 
     @property
+    def by_absence(self) -> bool:
+        """Whether what was not found matters more than what was."""
+        return bool(self.absences) and (self.nothing_found or self.bias > self.logit - self.bias)
+
+    @property
     def summary(self) -> str:
         """The main reasons in a line: what was seen, what was faint, and what decided by its absence."""
         rows = self.reasons.query("contribution > 0")
         words = rows.sort_values("probability", key=lambda each: each < 0.5, kind="stable").concept[:3].tolist()
         start = [f"nothing was found for {self.label}"] * self.nothing_found
-        return "; ".join(start + words + [f"{reason(name, 0)} (for {rival})" for name, rival in self.absences])
+        absent = [f"{reason(name, 0)} (for {rival})" for name, rival in self.absences]
+        return "; ".join(start + (absent + words if self.by_absence else words + absent))
 
     def by_part(self) -> pd.DataFrame:
         """For a two-level bank: each part's summed contribution, and its most active description."""
@@ -156,7 +162,8 @@ class Explanation(Report):
         absent = pd.DataFrame(
             [{"concept": reason(name, 0), "source": f"would be for {c}"} for name, c in self.absences]
         )
-        table = pd.concat([_largest(reasons), missing.round(3), absent])
+        parts = [_largest(reasons), missing.round(3)]
+        table = pd.concat([absent, *parts] if self.by_absence else [*parts, absent])[reasons.columns]
         return table.drop(columns="weight").map(lambda cell: "" if pd.isna(cell) else cell)
 
     def _crops(self) -> list[str]:

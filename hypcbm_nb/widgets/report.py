@@ -59,7 +59,7 @@ def _example(session: Session, scene: DiskScene, row: int) -> dict[str, Any]:
     names = [reason.name for reason in view["reasons"] if reason.name and session.model.can_locate]
     layers = dict(zip(names, heat(session, row, names), strict=True))
     # With no pointer, as on paper, the strongest reason stays lit.
-    first = {"spotlit": names[0], "caption": view["reasons"][0].caption} if names else {}
+    first = {"spotlit": names[0], "caption": view["reasons"][0].caption} if names and not view["why"].by_absence else {}
     return {**view, **first, "photo": session.selection.photo, "marks": scene.marks(session), "heat": layers}
 
 

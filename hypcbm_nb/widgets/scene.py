@@ -47,11 +47,11 @@ class DiskScene:
             "tree": _coordinates(list(tree_layout(parents))),
             "embedding": None,
         }
-        # Cutting a crop decodes a photo, so only the looks that count most get one.
-        pull = (model.bottleneck_.head.weight.abs().amax(0) * model.bottleneck_.scale.span).tolist()
-        used = [name for size, name in sorted(zip(pull, model.concepts_, strict=True), reverse=True) if size]
-        looks = [name for name in used if model.bottleneck_.is_look(name)][:_PICTURED] if crops else []
-        self.scene["crops"] = [[self.place[name], uri] for name in looks if crops and (uri := crops(name, 1))]
+        # Cutting a crop decodes a photo, so of many looks only those that count most get one, and then the broadest.
+        fitted = model.bottleneck_
+        pull, looks = fitted.head.weight.abs().amax(0).tolist(), filter(fitted.is_look, fitted.concepts)
+        ranked = sorted(looks, key=lambda name: (-pull[fitted.place[name]], len(tree.ancestors(name))))[:_PICTURED]
+        self.scene["crops"] = [[self.place[name], uri] for name in ranked if crops and (uri := crops(name, 1))]
         self.projection: Projection | None = None
         if isinstance(scorer := model.bottleneck_.scorer, ConeScorer):
             names, self.cones = model.bottleneck_.nodes, scorer.nodes

@@ -125,6 +125,7 @@ def image(session: Session) -> dict[str, Any]:
     classes = [(str(result.classes[row]), result.proba_before[row], result.proba[row]) for row in likely]
     if (truth := _truth(session)) is not None and (true := session.targets[session.row]) not in likely:
         classes[2:] = [(str(truth), 0, 0) if true < 0 else (str(truth), result.proba_before[true], result.proba[true])]
+    found, absent = reasons(why, seen=seen), absences(why, seen)
     following = ((session.row or 0) + 1) % len(session.data)
     return {
         "truth": truth,
@@ -132,7 +133,10 @@ def image(session: Session) -> dict[str, Any]:
         "classes": classes,
         "choices": _class_choices(session),
         "why": why,
-        "reasons": [*reasons(why, seen=seen), *absences(why, seen), Reason(None, "start (the bias)", why.bias)],
+        "reasons": [
+            *(absent + found if why.by_absence else found + absent),
+            Reason(None, "start (the bias)", why.bias),
+        ],
         "queue": (queue := _queue(session)),
         "ahead": [neighbour(queue["rows"], session.row, 1) if queue["rows"] else following, following],
         "rival": _rival(session),

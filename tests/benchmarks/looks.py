@@ -202,6 +202,15 @@ def agreement(name, **change):
     return f"the same for {share(fitted(name).predict(test) == other.predict(test))}; accuracy {other.score(test):.1%}"
 
 
+def precision(name):
+    """A fit in float32, and the default's own fit given float32 features."""
+    model, test = fitted(name), parts_of(name)[1]
+    moved = model.predict(fitted(name, precision="float32").backbone_.stored(test))
+    return (
+        f"refitted, {agreement(name, precision='float32')}; moved, the same for {share(model.predict(test) == moved)}"
+    )
+
+
 def sheets(name):
     """A picture to read: each photo with its top reason marked, beside that reason's crops."""
     model, photos = fitted(name), some(parts_of(name)[1], 30)
@@ -219,11 +228,8 @@ def sheets(name):
     return file
 
 
-MEASURES = {each.__name__: each for each in (accuracy, covering, hierarchy, names, sticker, sheets)}
-MEASURES |= {
-    "seeds": functools.partial(agreement, seed=1),
-    "precision": functools.partial(agreement, precision="float32"),
-}
+MEASURES = {each.__name__: each for each in (accuracy, covering, hierarchy, names, sticker, precision, sheets)}
+MEASURES["seeds"] = functools.partial(agreement, seed=1)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()

@@ -19,7 +19,7 @@ import hypcbm_nb as hc
 # No name here is `model`, `data` or `image`, which "As code" used to assume.
 SETUP = f"""
 import sys; sys.path.append({str(Path(toys.__file__).parent)!r})
-import copy, pathlib, pickle, located, toys, hypcbm_nb as hc
+import copy, pathlib, pickle, located, spots, toys, hypcbm_nb as hc
 from ipywidgets import HBox, Tab
 fitted, cosines, cornered = pickle.loads(pathlib.Path("models.pickle").read_bytes())
 fitted.tree_.use("given")
@@ -183,8 +183,27 @@ def test_uploads_and_the_pasted_code(explore, folder):
     )
     page.locator(".hc-disk canvas").dispatch_event("drop", {"dataTransfer": dropped})
     expect(page.locator(".hc-photo img")).to_have_attribute("title", "d.png")
+    # No browser decodes it, and no one message to the kernel holds it.
+    toys.images(1)[3].resize((2100, 2100), 0).save(folder / "large.tif")
+    page.locator(".hc-panel-image [type=file]").set_input_files(folder / "large.tif")
+    expect(page.locator(".hc-photo img")).to_have_attribute("title", "large.tif")
+    assert lab.run(page, "print(shown.selection.photo.image.size, shown.result.label)") == "(2100, 2100) truck"
     lab.run(page, "renamed, mine = mine, None")
     expect(page.locator(".hc pre")).to_contain_text("fix = renamed.")
+
+
+def test_a_look_is_shown_by_its_crops_and_can_be_named(explore):
+    page = explore("spots.images(3, 1)[2:]", "hc.explore(mine := spots.model(), {})")
+    first = page.locator(".hc-pictured").first
+    expect(first).to_contain_text("red look")
+    assert first.locator("img").evaluate("image => image.naturalWidth") > 100
+    lab.wait_for_disk(page, "nodes.some(node => node.picture)")
+    first.locator("button").click()
+    page.get_by_label("Rename this look").fill(lab.MARKUP[0])
+    page.keyboard.press("Enter")
+    expect(first).to_have_text(lab.MARKUP[0])
+    expect(page.locator(".hc-crops")).to_be_visible()
+    assert lab.run(page, "print(mine.edits_[0].action, len(mine.edits_))") == "rename 1"
 
 
 def test_panels_follow_edits_from_a_cell(explore):

@@ -17,7 +17,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..backbones.stored import Features
+from ..backbones.base import as_features
+from ..backbones.stored import Features, StoredFeatures
 from .novelty import Familiarity
 from .scale import ConceptScale
 from .scorers import Scorer
@@ -26,6 +27,9 @@ from ..common.errors import listing, unknown, warn
 from ..common.names import match_names
 from ..common.part import Part
 from ..concepts.bank import ConceptBank
+from ..data.dataset import at_levels
+from ..data.load import as_images
+from ..data.pixels import Levels
 from ..hierarchy.implications import rivals_in
 from ..hierarchy.propagation import Propagator
 from ..hierarchy.tree import ConceptTree, Edge
@@ -55,7 +59,8 @@ class Bottleneck(Part):
     `trained_on` holds the `fingerprints` of the training images, if they had any.
     A `linked` head has positive weights only, on each class's own concepts. `familiarity` tells strange images.
     `twins` lists for a look those that mark the same thing, and `crops` holds pixels of looks, if the user saved them.
-    Both go by the names that concepts were first given.
+    Both go by the names that concepts were first given. `levels` are the values of black and white in training
+    images of more than 8 bits.
     """
 
     tag = "bottleneck"
@@ -80,6 +85,7 @@ class Bottleneck(Part):
     familiarity: Familiarity | None = None
     twins: dict[str, list[str]] = field(default_factory=dict)
     crops: dict[str, Tensor] = field(default_factory=dict)
+    levels: Levels = field(default_factory=dict)
 
     @cached_property
     def place(self) -> dict[str, int]:
@@ -167,6 +173,8 @@ class Bottleneck(Part):
 
     def stored(self, X: Any, skip_unreadable: bool = False) -> Features:
         """`features`, which for a large set stay on disk."""
+        if self.levels and not isinstance(X, StoredFeatures) and as_features(X) is None:
+            X = at_levels(as_images(X), self.levels)
         features = self.scorer.backbone.stored(X, skip_unreadable)
         if (width := features.shape[1]) == self.n_features:
             return features

@@ -38,6 +38,7 @@ def assemble(examples: Examples, scorer: Scorer, head: Head | None = None, **par
         "concepts": concepts,
         "pairs_held_out": bool(examples.held_out),
         "trained_on": fingerprints(examples.images),
+        "levels": examples.images.refs[0].levels if examples.images else {},
     }
     draft = Bottleneck(scorer, classes=classes, n_features=examples.features.shape[1], **defaults | parts)
     return replace(draft, scale=examples.scale(draft))

@@ -7,69 +7,20 @@ __all__ = ['digest', 'decoded_key', 'ImageRef']
 
 # %% ../../nbs/api/data/images.ipynb #c5021ea0
 import hashlib
-import io
 import os
-import re
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
 from ..common.errors import UnreadableImageError, first_line
 from ..common.files import expanded
-from ..common.limits import MAX_PIXELS, check_limit
-from .pixels import eight_bit, from_array, to_rgb
-
-# %% ../../nbs/api/data/images.ipynb #60721ea8
-def _with_all_bits(image: Any, content: bytes) -> Any:
-    layout = re.search(r"(RGB[AX]?;16)([BLN])", str(image.tile[:1]))
-    if not layout or (upper := np.asarray(image))[..., :3].max() > 63:
-        return image
-    again: Any = Image.open(io.BytesIO(content))
-    other = layout[1] + ("L" if layout[2] == "B" else "B")
-    again.tile = [t._replace(args=other if isinstance(t.args, str) else (other, *t.args[1:])) for t in again.tile]
-    colour = eight_bit(upper[..., :3].astype(np.uint16) << 8 | np.asarray(again)[..., :3])
-    result = Image.fromarray(np.dstack([colour, upper[..., 3:]]))
-    result.info = image.info
-    return result
-
-# %% ../../nbs/api/data/images.ipynb #1617ab07
-def _scientific_tiff(content: bytes) -> Image.Image:
-    import tifffile
-
-    with tifffile.TiffFile(io.BytesIO(content)) as file:
-        page = file.pages.first
-        check_limit("Its number of pixels", page.imagewidth * page.imagelength, MAX_PIXELS, "Scale it down.")
-        return from_array(page.asarray(), stretch=True)
-
-# %% ../../nbs/api/data/images.ipynb #2dc6d0be
-def _opened(content: bytes) -> Image.Image:
-    if not content:
-        raise ValueError("the file is empty")
-    try:
-        return Image.open(io.BytesIO(content))
-    except UnidentifiedImageError:
-        if content[:2] in (b"II", b"MM"):
-            return _scientific_tiff(content)
-        heic = content[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1")
-        remedy = "; convert HEIC photos to JPEG, or call pillow_heif.register_heif_opener()" if heic else ""
-        raise ValueError(f"not a known image format{remedy}") from None
-
-
-def _decode(content: Any, draft: int) -> Image.Image:
-    if not isinstance(content, bytes | Image.Image):
-        return to_rgb(from_array(content))
-    image = _opened(content) if isinstance(content, bytes) else content
-    check_limit("Its number of pixels", image.width * image.height, MAX_PIXELS, "Scale it down.")
-    if isinstance(content, bytes) and draft:
-        # Reads the whole JPEG stream, which finds truncation, at a fraction of the cost.
-        image.draft(None, (int(draft), int(draft)))
-    deep = isinstance(content, bytes) and image.format in ("PNG", "TIFF")
-    return to_rgb(_with_all_bits(image, content) if deep and isinstance(content, bytes) else image)
+from ..common.limits import MAX_PIXELS
+from .decoding import decode
+from .pixels import Levels
 
 # %% ../../nbs/api/data/images.ipynb #b3a672aa
 def digest(content: Any) -> str:
@@ -79,12 +30,18 @@ def digest(content: Any) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 # %% ../../nbs/api/data/images.ipynb #398cb93e
-_DECODING = b"2"
+_DECODING = b"3"
+
+
+class _Levelled(bytes):
+    """Encoded bytes that are decoded by their set's levels, and so give another picture in another set."""
+
+    levels = b""
 
 
 def decoded_key(content: Any) -> str:
     """A name for the picture that encoded bytes give today. Content that is not encoded has none."""
-    return digest(_DECODING + content) if isinstance(content, bytes) else ""
+    return digest(_DECODING + getattr(content, "levels", b"") + content) if isinstance(content, bytes) else ""
 
 # %% ../../nbs/api/data/images.ipynb #6f036f64
 def _itself(content: Any) -> Any:
@@ -93,11 +50,15 @@ def _itself(content: Any) -> Any:
 
 @dataclass(frozen=True)
 class ImageRef:
-    """A lazy image. `fetch` returns encoded bytes, a PIL image or an array. `place` is its line in a sheet."""
+    """A lazy image. `fetch` returns encoded bytes, a PIL image or an array. `place` is its line in a sheet.
+
+    `levels` are the values of black and white in its set, if that has pictures of more than 8 bits.
+    """
 
     name: str
     fetch: Callable[[], Any]
     place: str = ""
+    levels: Levels = field(default_factory=dict, hash=False)
 
     @classmethod
     def of(cls, item: Any, name: str) -> "ImageRef":
@@ -113,18 +74,23 @@ class ImageRef:
     def content(self) -> Any:
         """What `fetch` returns, with a clear error when the file is gone."""
         try:
-            return self.fetch()
+            content = self.fetch()
         except OSError as error:
             raise UnreadableImageError(f"Cannot read image '{self.name}': {error.strerror or error}.") from error
+        if self.levels and isinstance(content, bytes):
+            content = _Levelled(content)
+            content.levels = repr(sorted(self.levels.items())).encode()
+        return content
 
-    def open(self, content: Any = None, draft: int = False) -> Image.Image:
+    def open(self, content: Any = None, draft: int = False, levels: Levels | None = None) -> Image.Image:
         """The upright RGB image. Pass `content` if it has been fetched already.
 
         With a `draft`, a JPEG is reduced as it is decoded, to no fewer than that many pixels a side.
+        `levels` stand in for the set's, and gain the picture's own if they lack its type.
         """
         content = self.content() if content is None else content
         try:
-            return _decode(content, draft)
+            return decode(content, draft, dict(self.levels) if levels is None else levels)
         # Pillow's decoders raise many types on damaged files.
         except Exception as error:
             reason = first_line(error).rstrip(".")

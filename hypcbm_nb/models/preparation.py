@@ -21,7 +21,7 @@ from ..common.devices import Array
 from ..common.errors import listing, warn
 from ..concepts.bank import ConceptBank
 from ..concepts.senses import is_held_out
-from ..data.dataset import ImageSet
+from ..data.dataset import ImageSet, at_levels, levelled
 from ..lifts.grounded import GroundedLift
 
 # %% ../../nbs/api/models/preparation.ipynb #28d4b54a
@@ -64,13 +64,13 @@ def checked_task(X: Any, y: Any, sample_weight: Any) -> Task:
     weights = None if sample_weight is None else np.asarray(sample_weight, float)
     if weights is not None and (weights.shape != labels.shape or not (weights >= 0).all() or not weights.any()):
         raise ValueError(f"sample_weight must be {len(labels)} numbers, none negative and not all zero.")
-    return Task(data, labels, classes, codes, weights)
+    return Task(levelled(data) if isinstance(data, ImageSet) else data, labels, classes, codes, weights)
 
 # %% ../../nbs/api/models/preparation.ipynb #3e50f1e4
 def examples_again(fitted: Bottleneck, X: Any, y: Any, sample_weight: Array | None) -> Examples:
     """The examples for refitting a bottleneck. Those of classes that its edits added may be left out."""
     (features, targets), classes = left_stored(fitted, (X, y)), fitted.classes.tolist()
-    images = X if isinstance(X, ImageSet) else None
+    images = at_levels(X, fitted.levels) if isinstance(X, ImageSet) else None
     rows, codes = targets.unique(return_inverse=True)
     given, added = [classes[row] for row in rows.tolist()], [e.new_class[0] for e in fitted.edits if e.new_class]
     if rows[0] < 0 or {*given, *added} != set(classes):

@@ -1,13 +1,15 @@
 import io
+import shutil
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 import torch
 import toys
-from PIL import Image
+from PIL import Image, ImageCms
 
 import hypcbm_nb as hc
 
@@ -34,6 +36,13 @@ WRITERS = {
     "print.jpeg": lambda path: UPRIGHT.convert("CMYK").save(path, quality=100),
     "web.webp": lambda path: UPRIGHT.save(path, lossless=True),
     "scan.TIFF": UPRIGHT.save,
+    "turned.tif": lambda path: UPRIGHT.rotate(90, expand=True).save(path, tiffinfo={0x0112: 6}),
+    # UPRIGHT as `rotated` stores it, encoded by pillow-heif.
+    "phone.HEIC": lambda path: shutil.copy(Path(__file__).parent / "fixtures/turned.heic", path),
+    "damaged.png": lambda path: UPRIGHT.save(path, exif=b"Exif\0\0not a TIFF header"),
+    "damaged.webp": lambda path: UPRIGHT.save(path, exif=b"not a TIFF header", lossless=True),
+    "cut.png": lambda path: UPRIGHT.save(path, exif=b"Exif\0\0II*\0"),
+    "damaged.jpg": lambda path: UPRIGHT.save(path, exif=b"Exif\0\0not a TIFF header", quality=100),
     "Käfer 蝶.bmp": UPRIGHT.save,
 }
 
@@ -163,3 +172,84 @@ def test_an_array_with_too_many_pixels_is_refused_from_its_shape():
     for huge in (np.broadcast_to(0.5, (10**6, 10**6)), torch.zeros(1, dtype=torch.bfloat16).expand(3, 10**6, 10**6)):
         with pytest.raises(ValueError, match="limit of 170,000,000"):
             hc.load_images(huge)
+
+
+@pytest.mark.parametrize("kind", ["u1", "u2", "f4"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"photometric": "rgb"},
+        {"photometric": "rgb", "extrasamples": ["unspecified"]},
+        {"photometric": "minisblack", "planarconfig": "contig"},
+        {"photometric": "minisblack", "planarconfig": "separate"},
+        {"photometric": "rgb", "planarconfig": "separate"},
+    ],
+    ids=str,
+)
+def test_a_fourth_band_is_not_transparency(tmp_path, layout, kind):
+    pixels = np.tile(np.array([40, 120, 40, 10], kind), (6, 8, 1))
+    planes = np.moveaxis(pixels, 2, 0) if layout.get("planarconfig") == "separate" else pixels
+    tifffile.imwrite(tmp_path / "a.tif", planes, **layout)
+    for source in (tmp_path / "a.tif", [pixels]):
+        assert hc.load_images(source)[0].getpixel((0, 0)) == (40, 120, 40)
+
+
+def test_true_transparency_in_a_tiff_or_an_array_is_kept(tmp_path):
+    transparent(tmp_path / "a.tif")
+    for source in (tmp_path / "a.tif", [np.asarray(Image.open(tmp_path / "a.tif"))]):
+        assert_shows(source, np.asarray(UPRIGHT))
+
+
+def test_a_stack_is_refused_but_a_preview_is_no_page(tmp_path):
+    for name, what in {"a.tif": "3 pages", "a.gif": "3 frames", "a.png": "3 frames"}.items():
+        UPRIGHT.save(tmp_path / name, save_all=True, append_images=[UPRIGHT.rotate(180), UPRIGHT])
+        with pytest.raises(ValueError, match=what):
+            hc.load_images(tmp_path / name)
+    tifffile.imwrite(tmp_path / "b.tif", np.zeros((8, 8, 6), "u1"), photometric="minisblack", planarconfig="contig")
+    with pytest.raises(ValueError, match="6 bands"):
+        hc.load_images(tmp_path / "b.tif")
+    with tifffile.TiffWriter(tmp_path / "c.tif") as file:
+        file.write(np.asarray(UPRIGHT))
+        file.write(np.asarray(UPRIGHT)[::2, ::2], subfiletype=1)
+    assert_shows(tmp_path / "c.tif", np.asarray(UPRIGHT))
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "a.webp"])
+def test_a_colour_profile_is_applied_once(tmp_path, name):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    # sRGB with its red and blue primaries exchanged.
+    swapped = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
+    for profile, colour in ((swapped, (30, 90, 200)), (srgb, (200, 90, 30)), (b"damaged", (200, 90, 30))):
+        Image.new("RGB", (8, 8), (200, 90, 30)).save(tmp_path / name, icc_profile=profile, quality=100, lossless=True)
+        assert_shows(tmp_path / name, np.reshape(colour, (1, 1, 3)))
+        assert_shows([hc.load_images(tmp_path / name)[0]], np.reshape(colour, (1, 1, 3)))
+
+
+@pytest.mark.parametrize("picture", [RAMP, COLOURS], ids=["grey", "colour"])
+def test_a_hot_pixel_darkens_nothing(tmp_path, picture):
+    hot = (picture * 4095 / 255).astype("u2")
+    hot[3, 3] = 65535
+    tifffile.imwrite(tmp_path / "hot.tif", hot, photometric="rgb" if hot.ndim == 3 else "minisblack")
+    expected = picture.copy()
+    expected[3, 3] = 255
+    assert_shows(tmp_path / "hot.tif", expected)
+    assert_shows([hot], expected)
+
+
+@pytest.mark.parametrize("given", ["set", "paths"])
+def test_a_set_has_one_scale_and_its_model_keeps_it(tmp_path, given):
+    # Each on its own, the dim pictures would be scaled to the brightness of the others.
+    noise = np.random.default_rng(0).uniform(0.8, 1, (2, 8, 8, 8))
+    for label, top, pictures in zip(("bright", "dim"), (4000, 1000), noise, strict=True):
+        (tmp_path / "set" / label).mkdir(parents=True)
+        for row, picture in enumerate(pictures):
+            Image.fromarray((picture * top).astype("u2")).save(tmp_path / "set" / label / f"{row}.png")
+    data, backbone = hc.load_images(tmp_path / "set"), toys.backbone()
+    assert np.abs(np.asarray(data[8])[..., 0] - noise[1, 0] * 1000 / 4095 * 255).max() <= 1
+    backbone.features(data.names)  # The cache now holds each file at its own scale.
+    bank = hc.load_concepts({"bright": ["glare", "white"], "dim": ["shade", "grey"]})
+    model = hc.HypCBM(bank, backbone, budget=1, budgets=()).fit(data if given == "set" else data.names, data.labels)
+    loaded = hc.load(model.save(tmp_path / "m.safetensors"), backbone=backbone)
+    expected = backbone.features([np.asarray(data[8])])
+    for dim in ([data.names[8]], hc.load_images(data.names[8:9]), [np.asarray(Image.open(data.names[8]))]):
+        assert torch.equal(loaded.bottleneck_.features(dim), expected) and loaded.predict(dim).tolist() == ["dim"]

@@ -71,9 +71,9 @@ def test_parquet_shards_keep_their_split_and_load_lazily(tmp_path):
 def test_split_folders_and_duplicates_across_them(tmp_path):
     put(tmp_path, "train/Sea_Lion/a.png", "train/train/b.png", "val/sea lion/c.png", "val/train/d.png")
     (tmp_path / "val/train/copy.png").write_bytes((tmp_path / "train/train/b.png").read_bytes())
-    with pytest.warns(hc.HypCBMWarning, match="1 test images are duplicates"):
+    with pytest.warns(hc.HypCBMWarning, match="Left out 1 test images that are copies"):
         train, test = hc.load_images(tmp_path).split()
-    assert train.classes == test.classes == ["Sea_Lion", "train"] and (len(train), len(test)) == (2, 3)
+    assert train.classes == test.classes == ["Sea_Lion", "train"] and (len(train), len(test)) == (2, 2)
 
 
 def test_a_split_is_stratified_seeded_and_keeps_groups_whole():

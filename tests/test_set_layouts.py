@@ -12,6 +12,7 @@ from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
 from torchvision.datasets import ImageFolder
 
 import hypcbm_nb as hc
+from hypcbm_nb.data.load import as_images
 
 pytestmark = pytest.mark.filterwarnings("error::hypcbm_nb.HypCBMWarning")
 FOUR = {0: "cat", 1: "dog", 2: "cat", 3: "dog"}
@@ -47,7 +48,7 @@ def test_split_folders_by_many_names(tmp_path, train, test):
         ("bullet_train/2023/a.png", "test_tube/2024/b.png"),
         ("bullet_train/x/a.png", "freight_train/y/b.png"),
         ("car/a.png", "train/old/b.png"),
-        ("car/a.png", "test/b.png", "train/c.png"),
+        ("car/a.png", "train/c.png"),
     ],
 )
 def test_classes_that_sound_like_splits(tmp_path, names):
@@ -55,10 +56,10 @@ def test_classes_that_sound_like_splits(tmp_path, names):
     assert data.classes == [name.split("/")[0] for name in names] and data.splits is None
 
 
-def test_splits_with_unknown_names_are_pointed_out_and_can_be_named(tmp_path):
+def test_splits_with_unknown_names_are_refused_and_can_be_named(tmp_path):
     pictures(tmp_path, "A/cat/a.png", "A/dog/a.png", "B/cat/a.png", "B/dog/a.png")
-    with pytest.warns(hc.HypCBMWarning, match="splits={'A': 'train'}"):
-        assert hc.load_images(tmp_path).classes == ["A", "B"]
+    with pytest.raises(ValueError, match=r"splits={'A': 'train'}"):
+        hc.load_images(tmp_path)
     assert_split_in_two(hc.load_images(tmp_path, splits={"A": "train", "B": "test"}))
 
 
@@ -67,10 +68,22 @@ def test_one_folder_above_the_classes(tmp_path, above):
     assert hc.load_images(pictures(tmp_path, f"{above}/cat/a.png", f"{above}/dog/b.png")).classes == ["cat", "dog"]
 
 
-@pytest.mark.parametrize("names", [("pets/cat/a.png", "pets/dog/b.png"), ("train/cat/a.png", "extra/cat/b.png")])
-def test_classes_that_hold_only_folders_are_questioned(tmp_path, names):
-    with pytest.warns(hc.HypCBMWarning, match="was read as a class"):
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("pets/cat/a.png", "pets/dog/b.png"),
+        ("train/cat/a.png", "extra/cat/b.png"),
+        ("cat/a.png", "dog/b.png", "test/cat/c.png"),
+        ("cat/a.png", "dog/b.png", "my_validation/cat/c.png", "my_validation/dog/d.png"),
+        ("cat/a.png", "dog/b.png", "val/c.png"),
+        ("car/a.png", "test/b.png", "train/c.png"),
+    ],
+)
+def test_a_folder_that_may_be_a_split_is_no_class_unless_told(tmp_path, names):
+    with pytest.raises(ValueError, match=r"splits={}"):
         hc.load_images(pictures(tmp_path, *names))
+    assert hc.load_images(tmp_path, splits={}).classes == sorted({name.split("/")[0] for name in names})
+    assert len(as_images(tmp_path)) == len(names)
 
 
 @pytest.mark.parametrize(

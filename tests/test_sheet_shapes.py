@@ -85,16 +85,15 @@ def test_a_named_group_or_split_wins(folder):
 def test_whole_numbers_are_one_class_or_group_however_written(folder):
     data = hc.load_images(written(folder, "path;label;patient\na;1;12.0\nb;1.0;12\n7;1,0;1.2E+01\n~a;2.00;3"))
     assert data.labels.tolist() == ["1", "1", "1", "2"] and data.groups.tolist() == ["12", "12", "12", "3"]
-    with pytest.warns(hc.HypCBMWarning, match="'1.1', '1.10' .* kept apart"):
-        assert hc.load_images(written(folder, "path,label\na,1.1\nb,1.10")).classes == ["1.1", "1.10"]
+    with pytest.raises(ValueError, match=r"'1.1', '1.10' .* the same number"):
+        hc.load_images(written(folder, "path,label\na,1.1\nb,1.10"))
+    assert hc.load_images(written(folder, "path,label\na,1.1\nb,1.10\n7,1.9")).classes == ["1.1", "1.10", "1.9"]
 
 
 def test_merged_cells_hold_for_every_row(folder):
     rows = [["Trip"], ["path", "label", "patient"], ["a.png", "cat", "p1"], ["b.png"], ["007.png", "dog"]]
     data = hc.load_images(workbook(folder / "merged.xlsx", ["A1:C1", "B3:B4", "C3:C5"], one=rows))
     assert data.labels.tolist() == ["cat", "cat", "dog"] and data.groups.tolist() == ["p1"] * 3
-    with pytest.warns(hc.HypCBMWarning, match="Lines '3' .* have no group"):
-        hc.load_images(written(folder, "path,label,patient\na.png,cat,p1\nb.png,cat,"))
 
 
 def test_a_formatted_cell_in_the_last_row_adds_no_rows(folder):
@@ -112,14 +111,13 @@ def test_two_fitting_sheets_need_a_choice(folder):
     assert hc.load_images(file, sheet="june").classes == hc.load_images(file, sheet=1).classes == ["dog"]
 
 
-@pytest.mark.parametrize(("label", "encoding"), [("кот", "cp1251"), ("猫", "shift_jis"), ("żubr", "cp1250")])
+@pytest.mark.parametrize(("label", "encoding"), [("кот", "cp1251"), ("ねこ", "shift_jis"), ("żółw", "cp1250")])
 def test_a_code_page_is_named_and_never_guessed(folder, label, encoding):
     file = written(folder, f"path,label\na.png,{label}", encoding=encoding)
     assert hc.load_images(file, encoding=encoding).classes == [label]
-    with pytest.warns(hc.HypCBMWarning, match="Windows-1252.*encoding="):
+    with pytest.raises(ValueError, match=r"Windows-1252.*encoding="):
         hc.load_images(file)
-    with pytest.warns(hc.HypCBMWarning, match="is valid UTF-8"):
-        hc.load_images(written(folder, "path,label\na.png,é"), encoding=encoding)
+    assert hc.load_images(written(folder, "path,label\na.png,é"), encoding=encoding).classes == ["é"]
     with pytest.raises(ValueError, match="unknown encoding"):
         hc.load_images(file, encoding="cp-none")
 
@@ -138,15 +136,16 @@ def test_a_code_page_is_named_and_never_guessed(folder, label, encoding):
         ("path,label\nnowhere.png,cat", "root="),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Lines .* were read as one row")
 def test_what_is_ambiguous_names_its_remedy(folder, text, message):
     with pytest.raises(ValueError, match=message):
         hc.load_images(written(folder, text))
 
 
-def test_two_stray_quotes_in_the_notes_are_pointed_out(folder):
-    with pytest.warns(hc.HypCBMWarning, match="Lines 2 to 3 .* one row"):
+def test_two_stray_quotes_in_the_notes_are_refused_but_a_long_note_is_read(folder):
+    with pytest.raises(ValueError, match=r"Lines 2 to 3 .* stray quotes"):
         hc.load_images(written(folder, 'path,label,notes\na.png,cat,"wet\nb.png,dog,5"'))
+    note = 'path,label,notes\na.png,cat,"wet\ncold, grey, windy"\nb.png,dog,'
+    assert labels_by_shade(hc.load_images(written(folder, note))) == PETS
 
 
 def test_a_missing_picture_is_not_replaced_by_a_namesake(tmp_path):

@@ -11,6 +11,7 @@ import io
 import re
 import zipfile
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,7 +19,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from .answers import is_tick
-from .errors import first_line, listing, warn
+from .errors import first_line, listing
 from .limits import MAX_TEXT_BYTES, check_limit
 
 # %% ../../nbs/api/common/cells.ipynb #8d0e12bb
@@ -52,13 +53,18 @@ def delimited_rows(text: str, delimiter: str, name: str, first: int = 1, strict:
         text = re.sub(rf'("[^"]*+(?:""[^"]*+)*+")(?: +(?={re.escape(delimiter)}|\n|$))?', r"\1", text)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
     line, guarded = first, "'" in text
+    # In a file whose header has no space after its delimiters, one that has is part of a sentence.
+    prose = "" if f"{delimiter} " in text[: text.find("\n")] else f"{delimiter} "
     try:
         for row in reader:
             end = first + reader.line_num
             if strict and end > line + 1 and len(row) > 1:
                 below = [part for cell in row for part in cell.split("\n")[1:]]
-                if any(part.count(delimiter) == len(row) - 1 for part in below):
-                    warn(f"Lines {line} to {end - 1} of {name} were read as one row. Check their quotes.")
+                if any(part.count(delimiter) == len(row) - 1 and not (prose and prose in part) for part in below):
+                    raise ValueError(
+                        f"Lines {line} to {end - 1} of {name} look like rows, but quotes join them into one. Remove "
+                        "the stray quotes or, if they are one cell, its line breaks."
+                    )
             row = [c[1:] if c[:1] == "'" and FORMULA.match(c) else c for c in row] if guarded else row
             yield line, list(map(str.strip, row))
             line = end
@@ -88,19 +94,49 @@ def _sheet_rows(sheet: Any) -> list[Row]:
             rows[number][left - 1 : right] = [value] * (right - left + 1)
     return list(rows.items())
 
+# %% ../../nbs/api/common/cells.ipynb #6efe5105
+def _is_wanted(sheet: str | int | None, place: int, title: str) -> bool:
+    return sheet in (None, place) or title.lower() == str(sheet).lower()
+
+
+_TEXT_CELL = re.compile(rb'<c r="([A-Z]+)\d+"[^>]*? t="(?:s|str|inlineStr)"[^>/]*>(.*?)</c>', re.S)
+
+
+def _check_size(file: Path, sheet: str | int | None, most: int | None) -> None:
+    from openpyxl.reader.excel import ExcelReader
+
+    with zipfile.ZipFile(file) as archive:
+        size = sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml"))
+    check_limit(f"The unpacked size of '{file}' in bytes", size, MAX_TEXT_BYTES, "Save the one sheet as CSV.")
+    if most is None:
+        return
+    reader = ExcelReader(io.BytesIO(file.read_bytes()), read_only=True)
+    with reader.archive:
+        reader.read_manifest()
+        reader.read_workbook()
+        sheets = [(each.name, link.target) for each, link in reader.parser.find_sheets() if "chart" not in link.Type]
+        for title, part in (each for place, each in enumerate(sheets) if _is_wanted(sheet, place, each[0])):
+            texts: defaultdict[bytes, set[bytes]] = defaultdict(set)
+            for cell in _TEXT_CELL.finditer(reader.archive.read(part)):
+                texts[cell[1]].add(cell[2])
+                if len(texts[cell[1]]) > most + 1:  # One is the header.
+                    raise ValueError(
+                        f"Column {cell[1].decode()} of the sheet {title!r} in '{file}' has more distinct entries than "
+                        f"the limit of {most:,}. Filter it or, if they are only notes, save the sheet as CSV."
+                    )
+
 # %% ../../nbs/api/common/cells.ipynb #3f3a76c0
-def workbook_rows(file: Path, sheet: str | int | None = None) -> dict[str, list[Row]]:
-    """The rows of each sheet by its title, or only of `sheet`: a title, or a position from 0."""
+def workbook_rows(file: Path, sheet: str | int | None = None, most: int | None = None) -> dict[str, list[Row]]:
+    """The rows of each sheet by its title, or only of `sheet`: a title, or a position from 0.
+
+    No column may have more than `most` distinct texts.
+    """
     import openpyxl
 
     try:
-        content = io.BytesIO(file.read_bytes())
-        size = sum(part.file_size for part in zipfile.ZipFile(content).infolist() if part.filename.endswith(".xml"))
-        check_limit(f"The unpacked size of '{file}' in bytes", size, MAX_TEXT_BYTES, "Save the one sheet as CSV.")
-        sheets = openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets
-        wanted = [
-            s for place, s in enumerate(sheets) if sheet in (None, place) or s.title.lower() == str(sheet).lower()
-        ]
+        _check_size(file, sheet, most)
+        sheets = openpyxl.load_workbook(io.BytesIO(file.read_bytes()), read_only=True, data_only=True).worksheets
+        wanted = [each for place, each in enumerate(sheets) if _is_wanted(sheet, place, each.title)]
         rows = {each.title: _sheet_rows(each) for each in wanted}
     # XML parsers raise a SyntaxError.
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:

@@ -126,12 +126,14 @@ def _table(rows: Iterator[Row], columns: Columns, name: str, limits: Mapping[str
     return table
 
 # %% ../../nbs/api/common/tables.ipynb #84316e3a
-def _readings(source: Any, what: str, encoding: str | None, sheet: str | int | None) -> str | dict[str, list[Row]]:
+def _readings(
+    source: Any, what: str, encoding: str | None, sheet: str | int | None, most: int | None
+) -> str | dict[str, list[Row]]:
     """The text of a delimited file, or else the rows of each sheet."""
     if not isinstance(source, pd.DataFrame):
         file = existing_file(source, what)
         if file.suffix.lower() in WORKBOOK_SUFFIXES:
-            return workbook_rows(file, sheet)
+            return workbook_rows(file, sheet, most)
         if file.suffix.lower() == ".parquet":
             source = pd.read_parquet(file)
         elif file.suffix.lower() in (".json", ".jsonl"):
@@ -151,14 +153,17 @@ def read_table(
     sheet: str | int | None = None,
     max_lines: int | None = None,
     max_distinct: Mapping[str, int] | None = None,
+    known: list[Row] | str | None = None,
 ) -> pd.DataFrame:
     """A table of text, indexed by line number, in which the columns that serve a role are named by it.
 
     `columns` maps each role to the headers that may stand for it. The header has the `required` roles, or failing
     that those of one of `otherwise`. `attrs` holds the table's "name" for messages, and the roles' "headers".
+    `known` are the file's rows or its text, if the caller has read it.
     """
     name = "the DataFrame (whose header is line 1)" if isinstance(source, pd.DataFrame) else f"'{source}'"
-    content = _readings(source, what, encoding, sheet)
+    most = max((max_distinct or {}).values(), default=None)
+    content = {"": known} if isinstance(known, list) else known or _readings(source, what, encoding, sheet, most)
     if isinstance(content, str):
         if max_lines:
             check_limit(f"The number of lines in {name}", content.count("\n"), max_lines, f"Is it really a {what}?")

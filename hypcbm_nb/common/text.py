@@ -6,6 +6,7 @@
 __all__ = ['LIST_MARKER', 'read_text', 'parse_json', 'parse_json_lines', 'without_list_marks']
 
 # %% ../../nbs/api/common/text.ipynb #7c9fff8f
+import codecs
 import json
 import re
 from collections import Counter
@@ -19,20 +20,22 @@ from .limits import MAX_JSON_DEPTH, MAX_JSON_VALUES, MAX_TEXT_BYTES, check_limit
 _NAME_IT = 'name its code page, as in encoding="cp1251" (--encoding on the command line), or save it as UTF-8'
 
 
+# What other code pages look like in Windows-1252: words of accents alone, or signs among letters.
+_GARBLED = re.compile(r"[À-ÿ]{4}|(?<![A-Za-zÀ-ÿ])[À-ÿ]{2,3}(?![A-Za-zÀ-ÿ])|[‚ƒ†‡ˆ‰¤¦¨¬¯³¹¸¶¼¾][A-Za-zÀ-ÿ]")
+
+
 def _decoded(content: bytes, encoding: str | None, name: str) -> str:
-    # A byte order mark outranks `encoding`, which may be meant for another file of the same call.
-    marked = json.detect_encoding(content)
-    if encoding and marked == "utf-8":
-        text, as_utf8 = content.decode(encoding), content.decode(errors="replace")
-        if text != as_utf8 and not content.isascii() and "\ufffd" not in as_utf8:
-            warn(f"{name} was read as {encoding}, but is valid UTF-8. If its letters look wrong, leave encoding= out.")
-        return text
+    # Unicode outranks `encoding`, which may be meant for another file of the same call.
+    page = codecs.lookup(encoding or "cp1252").name
     try:
-        return content.decode(marked)
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
-        text = content.decode("cp1252")
-        sample = text[max(0, error.start - 10) : error.start + 10]
-        warn(f"{name} is not UTF-8, and was read as Windows-1252: {sample!r}. If that looks wrong, {_NAME_IT}.")
+        text = content.decode(page)
+        if not encoding and (garbled := _GARBLED.search(text)):
+            raise UnicodeError(f"it is not UTF-8, and Windows-1252 gives {garbled[0]!r}") from error
+        if not encoding:
+            sample = text[max(0, error.start - 10) : error.start + 10]
+            warn(f"{name} is not UTF-8, and was read as Windows-1252: {sample!r}. If that looks wrong, {_NAME_IT}.")
         return text
 
 # %% ../../nbs/api/common/text.ipynb #b430a386

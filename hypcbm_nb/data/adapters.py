@@ -12,15 +12,27 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
-from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
+from torch.utils.data import (
+    BatchSampler,
+    ConcatDataset,
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    Subset,
+    WeightedRandomSampler,
+)
 
 from ..common.errors import listing
 from ..common.names import distinct_names
+from .columns import with_columns
 from .dataset import ImageSet, with_gaps
 from .images import ImageRef
+from .labels import several_labels
 from .parquet import label_column
 
 # %% ../../nbs/api/data/adapters.ipynb #bc3e305d
@@ -36,6 +48,23 @@ def _named(values: Sequence[Any], names: Any, ids: Any = None) -> list[Any]:
     distinct = distinct_names(names, ids)
     return [None if value is None or value < 0 else distinct[value] for value in plain]
 
+# %% ../../nbs/api/data/adapters.ipynb #44e708c8
+def _class_names(dataset: Any) -> Any:
+    classes, numbers = getattr(dataset, "classes", None), getattr(dataset, "class_to_idx", None) or {}
+    # The user may have given the classes new names, in the order of the numbers.
+    if not numbers or (classes is not None and not set(numbers) <= set(map(str, classes))):
+        return classes
+    pairs = set(numbers.items())
+    if hasattr(dataset, "imgs"):
+        depth = len(Path(getattr(dataset, "root", "")).parts)
+        found = {("".join(Path(file).parts[depth : depth + 1]), _plain(target)) for file, target in dataset.samples}
+        if dict(found).keys() <= numbers.keys() and len(found) == len(dict(found)) == len({n for _, n in found}):
+            pairs = found
+    names = defaultdict(list)
+    for name, number in sorted(pairs):
+        names[number].append(name)
+    return [" or ".join(names[number]) or f"class {number}" for number in range(max(names) + 1)]
+
 # %% ../../nbs/api/data/adapters.ipynb #379797d4
 def _targets(dataset: Any, rows: Sequence[int]) -> list[Any]:
     raw, transform = dataset, getattr(dataset, "target_transform", None)
@@ -49,7 +78,7 @@ def _targets(dataset: Any, rows: Sequence[int]) -> list[Any]:
     else:
         targets = [raw[row][1] for row in rows]
     owner = dataset if hasattr(dataset, "classes") else getattr(dataset, "dataset", None)
-    names = _named(targets, getattr(owner, "classes", None), getattr(owner, "wnids", None))
+    names = _named(targets, _class_names(owner), getattr(owner, "wnids", None))
     if transform is None:
         return names
     changed = [_plain(transform(target)) for target in targets]
@@ -98,6 +127,40 @@ def _picture(item: Any) -> Any:
 def _fetch(dataset: Any, row: int) -> Any:
     return ImageRef.of(_picture(dataset[row]), "").fetch()
 
+# %% ../../nbs/api/data/adapters.ipynb #e57293e6
+def _sampled(loader: Any) -> Any:
+    if isinstance(loader.dataset, IterableDataset):
+        return loader.dataset
+    sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+    sampler = sampler.sampler if isinstance(sampler, BatchSampler) else sampler
+    drawn: Any = sampler
+    if isinstance(sampler, RandomSampler):
+        drawn = range(len(sampler.data_source))
+    elif isinstance(sampler, WeightedRandomSampler):
+        drawn = sampler.weights.nonzero()
+    elif isinstance(sampler, DistributedSampler):
+        drawn = range(len(loader.dataset))
+    elif hasattr(sampler, "indices"):
+        drawn = sampler.indices
+    batches = (item if isinstance(item, list | tuple) else [item] for item in map(_plain, drawn))
+    rows = list(dict.fromkeys(int(row) for batch in batches for row in batch))
+    return loader.dataset if rows == list(range(len(loader.dataset))) else Subset(loader.dataset, rows)
+
+
+def _with_columns(data: ImageSet, dataset: Any, label: str | None, columns: Mapping[str, Any]) -> ImageSet:
+    rows: Sequence[int] = range(len(dataset))
+    while isinstance(dataset, Subset):
+        dataset, rows = dataset.dataset, [int(dataset.indices[row]) for row in rows]
+    headers = list(first) if isinstance(first := dataset[rows[0]], Mapping) else []
+
+    def read(header: str) -> list[Any]:
+        if header not in getattr(dataset, "column_names", ()):
+            return [_plain(dataset[row][header]) for row in rows]
+        values = list(dataset.with_format(None)[header])
+        return _named([values[row] for row in rows], getattr(dataset.features[header], "names", None))
+
+    return with_columns(data, [header for header in headers if header != label_column(headers, label)], read, **columns)
+
 # %% ../../nbs/api/data/adapters.ipynb #a4ede823
 class _Streamed(list[Any]):
     """A stream's items, with what it knows of its classes."""
@@ -107,9 +170,9 @@ class _Streamed(list[Any]):
         self.features, self.classes = getattr(stream, "features", None), getattr(stream, "classes", None)
 
 
-def read_dataset(source: Any, label: str | None = None) -> ImageSet:
+def read_dataset(source: Any, label: str | None = None, **columns: Any) -> ImageSet:
     """A data set, or a list of its items: pairs of an image and a label, or dictionaries."""
-    dataset: Any = source.dataset if isinstance(source, DataLoader) else source
+    dataset: Any = _sampled(source) if isinstance(source, DataLoader) else source
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         dataset = _Streamed(dataset)
     if not (rows := range(len(dataset))):
@@ -125,4 +188,8 @@ def read_dataset(source: Any, label: str | None = None) -> ImageSet:
     else:
         refs = [ImageRef(os.fspath(paths[row] or f"image {row}"), partial(_fetch, dataset, row)) for row in rows]
     # Boxes, masks and lists of tags are no class, but their images can be predicted.
-    return ImageSet(refs, with_gaps([value if isinstance(value, str | int | float) else None for value in labels]))
+    data = ImageSet(refs, with_gaps([value if isinstance(value, str | int | float) else None for value in labels]))
+    # Without them, the others would be learned from alone.
+    if data.labels is not None and (several := next((v for v in labels if isinstance(v, list) and v), None)):
+        data = ImageSet(refs, refusal=several_labels(several, "the data set"))
+    return _with_columns(data, dataset, label, columns)

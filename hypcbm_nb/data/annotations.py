@@ -17,8 +17,10 @@ from ..common.errors import listing, warn
 from ..common.files import PathLike, expanded
 from ..common.names import tidy
 from ..common.tables import other_columns, read_table
+from .columns import with_split
+from .labels import is_no_label
 from .paths import as_written, match_paths
-from .sheets import SHEET_COLUMNS
+from .sheets import SHEET_COLUMNS, with_folders
 
 # %% ../../nbs/api/data/annotations.ipynb #f4aabb5e
 _COLUMNS = SHEET_COLUMNS | {
@@ -31,6 +33,7 @@ def _wide(table: pd.DataFrame) -> pd.DataFrame:
     # The label sheet may hold the annotations too. But "group" and "patient" can also be things in a picture.
     grouped = "group" in table and not are_answers(table[["group"]])
     cells = other_columns(table, "path", "label", "split", *["group"] * grouped)
+    cells = cells.loc[:, [not is_no_label(header) for header in cells]]
     return answer_columns(cells, table.attrs["name"]).rename(columns=tidy)
 
 # %% ../../nbs/api/data/annotations.ipynb #775fe53d
@@ -108,6 +111,7 @@ def read_annotations(
     table = read_table(source, "annotation sheet", _COLUMNS, ["path"], [], encoding=encoding, sheet=sheet)
     name, images = table.attrs["name"], list(map(_absolute, names))
     bases = [base for base in (root, None if isinstance(source, pd.DataFrame) else expanded(source).parent) if base]
+    table = with_split(with_folders(table, bases[0] if bases else Path()), "" if "label" not in table else None, None)
     if "path" not in table and (are_answers(table.iloc[:, :1]) or not any(table.iloc[:, 0])):
         if not (isinstance(source, pd.DataFrame) and source.index.equals(pd.RangeIndex(len(names)))):
             raise ValueError(

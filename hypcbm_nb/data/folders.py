@@ -6,6 +6,7 @@
 __all__ = ['read_folder']
 
 # %% ../../nbs/api/data/folders.ipynb #06b41287
+import difflib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -17,12 +18,12 @@ import pandas as pd
 
 from ..common.errors import listing, warn
 from ..common.names import match_names
-from ..common.tables import MissingColumnError
-from ..common.text import read_text
 from .dataset import SPLIT_NAMES, ImageSet, Skipped, split_names, with_gaps
 from .images import ImageRef
+from .labels import is_no_label, label_refusal
+from .masks import masks_among
+from .metadata import add_sheet, sheets_in
 from .paths import entries, files_under, is_image_name
-from .sheets import read_sheet
 
 # %% ../../nbs/api/data/folders.ipynb #3f7e3f10
 _FILLER = {
@@ -59,85 +60,87 @@ def _split_folders(folders: Sequence[Path]) -> dict[Path, str]:
         if split:
             families.setdefault(rest, {})[folder] = split
     rest, family = max(families.items(), key=lambda item: len(item[1]), default=((), {}))
-    filled = [folder for folder in family if _subfolders(folder) or _sheets_in(folder)]
+    filled = [folder for folder in family if _subfolders(folder) or sheets_in(folder)]
     several, alone = len(set(family.values())) > 1, len(family) == len(folders)
     lone = filled and alone and (not rest or (len(family) == 1 and len(_subfolders(filled[0])) > 1))
     return family if (several and (filled or alone)) or lone else {}
 
-# %% ../../nbs/api/data/folders.ipynb #1ae00c9b
-_SHEET = re.compile(r"(metadata|_classes|labels)\.(csv|tsv|xlsx|jsonl|parquet)|val_annotations\.txt", re.I)
+# %% ../../nbs/api/data/folders.ipynb #8e2b3d12
+_MASKS = re.compile("^masks?$", re.I)
 
 
-def _sheets_in(folder: Path) -> list[Path]:
-    return [entry for entry in entries(folder) if _SHEET.fullmatch(entry.name)]
-
-
-def _listed(folder: Path, options: Mapping[str, Any]) -> ImageSet | None:
-    """What the sheet in `folder` says, if there is one and it has labels."""
-    for file in _sheets_in(folder):
-        source: Any = file
-        if file.suffix == ".txt":
-            rows = [line.split()[:2] for line in read_text(file, "label sheet").splitlines()]
-            source = pd.DataFrame(rows, columns=["path", "label"])
-        try:
-            listed = read_sheet(source, folder, **options)
-        except MissingColumnError as error:
-            if options.get("label"):
-                raise
-            warn(f"Took no labels from '{file}'. {error}")
-        else:
-            return listed if listed.labels is not None else None
-    return None
-
-# %% ../../nbs/api/data/folders.ipynb #5bfbe8f7
-def _question(classes: Sequence[Path], with_pictures: set[Path]) -> None:
+def _doubt(classes: Sequence[Path], with_pictures: set[Path]) -> str | None:
     inside = {entry: [sub.name for sub in _subfolders(entry)] for entry in classes if entry not in with_pictures}
     alike = len(inside) == len(classes) and len(set(map(tuple, inside.values()))) == 1
-    for entry, names in inside.items():
-        if (alike and len(names) > 1) or (_name_parts(entry.name)[0] and (alike or len(names) > 1)):
-            warn(
-                f"{entry.name!r} was read as a class, though it holds only the folders {listing(names, 3)}. If those "
-                f"are the classes, give its path, or name each split, as in splits={{{entry.name!r}: 'train'}}."
+    siblings = {entry.name for entry in classes}
+    for entry in classes:
+        (split, rest), names = _name_parts(entry.name), inside.get(entry, [])
+        several = len([name for name in names if name.lower() not in _FILLER and not _MASKS.search(name)]) > 1
+        if (alike and several) or (split and names and (alike or several or siblings & set(names))):
+            return (
+                f"{entry.name!r} may be a class or a split: it holds only the folders {listing(names, 3)}. If those "
+                f"are the classes, give its path, or name each split, as in splits={{{entry.name!r}: 'train'}}. If it "
+                "is a class, give splits={}."
             )
-            return
+        # A train is also a thing.
+        if split and not rest and entry.name.lower() != "train":
+            return (
+                f"{entry.name!r} is named like a split, but stands among the classes {listing(sorted(siblings), 3)}. "
+                "Move it out, or put the classes in a folder 'train' beside it. If it is a class, give splits={}."
+            )
+    return None
 
-# %% ../../nbs/api/data/folders.ipynb #ba548e3a
-def _read_part(
-    folder: Path, above: frozenset[Path], skipped: list[Skipped], options: Mapping[str, Any]
-) -> pd.DataFrame:
-    """A row for each image of one split, or of a set without splits."""
-    pictures: dict[Path, list[Path]] = {}
-    for entry in entries(folder):
-        files = list(files_under(entry, above | {folder.resolve()}))
-        skipped += [] if files else [Skipped(str(entry), "the folder is empty")]
-        skipped += [Skipped(str(file), "it is not an image file") for file in files if not is_image_name(file)]
-        pictures[entry] = list(filter(is_image_name, files))
-    classes = [entry for entry, files in pictures.items() if files and entry.is_dir()]
-    rows = pd.DataFrame([(file, entry) for entry in pictures for file in pictures[entry]], columns=["file", "entry"])
-    if (len(classes) < 2 or options.get("label")) and (listed := _listed(folder, options)) is not None:
-        sheets, files = set(map(str, _sheets_in(folder))), rows["file"].map(str)
-        skipped[:] = [item for item in skipped if item.name not in sheets] + listed.skipped
-        skipped += [Skipped(name, "the file is missing") for name in sorted(set(listed.names) - set(files))]
-        for column, values in {"label": listed.labels, "split": listed.splits, "group": listed.groups}.items():
-            rows[column] = None if values is None else files.map(dict(zip(listed.names, values.tolist(), strict=True)))
+# %% ../../nbs/api/data/folders.ipynb #b78825a5
+def _class_rows(folder: Path, files: Sequence[Path], sure: bool) -> pd.DataFrame:
+    """A row for each picture of one split, or of a set without splits. With `sure`, no folder in it is a split."""
+    rows = pd.DataFrame(None, list(map(str, files)), ["label", "split", "doubt"], object)
+    depth = len(folder.parts)
+    tops = [folder / file.parts[depth] if len(file.parts) > depth + 1 else None for file in files]
+    classes = [top for top in dict.fromkeys(tops) if top and not is_no_label(top.name)]
+    if not classes or (len(classes) == 1 and (classes[0].name.lower() in _FILLER or None in tops)):
         return rows
-    if not classes or (len(classes) == 1 and classes[0].name.lower() in _FILLER):
+    names: dict[Path | None, str] = {top: unicodedata.normalize("NFC", top.name).strip() for top in classes}
+    rows["label"] = pd.Series([names.get(top) for top in tops], rows.index, object)
+    if sure:
         return rows
-    skipped += [Skipped(str(file), "it is not inside a class folder") for file in rows["file"] if file.parent == folder]
-    rows = rows[rows["entry"].isin(set(classes))].copy()
-    rows["label"] = rows["entry"].map({entry: unicodedata.normalize("NFC", entry.name).strip() for entry in classes})
     # The splits may also stand inside the classes.
-    if all(_split_folders(_subfolders(entry)) for entry in classes):
-        below = (file.relative_to(folder).parts[1] for file in rows["file"])
-        rows["split"] = [_name_parts(name)[0] for name in below]
+    inner = [_subfolders(top) for top in classes]
+    if any(map(_split_folders, inner)) and all(any(_name_parts(sub.name)[0] for sub in subs) for subs in inner):
+        parts = [top and _name_parts(file.parts[depth + 1])[0] for top, file in zip(tops, files, strict=True)]
+        rows["split"] = pd.Series(parts, rows.index, object)
     else:
-        _question(classes, {file.parent for file in rows["file"]})
+        rows["doubt"] = pd.Series(_doubt(classes, {file.parent for file in files}), rows.index, object)
     return rows
+
+
+def _pictures(root: Path, skipped: list[Skipped], empty_in: Sequence[Path]) -> list[Path]:
+    files = list(files_under(root))
+    filled = {parent for folder in {file.parent for file in files} for parent in (folder, *folder.parents)}
+    skipped += [Skipped(str(e), "the folder is empty") for f in empty_in for e in _subfolders(f) if e not in filled]
+    skipped += [Skipped(str(file), "it is not an image file") for file in files if not is_image_name(file)]
+    pictures = list(filter(is_image_name, files))
+    masks = masks_among(pictures, root)
+    skipped += [Skipped(str(file), "it is a mask of another picture") for file in pictures if file in masks]
+    return [file for file in pictures if file not in masks]
+
+# %% ../../nbs/api/data/folders.ipynb #53dffe01
+def _as_trained(part: pd.DataFrame, trained: Sequence[str], folder: Path) -> pd.DataFrame:
+    names = list(part["label"].dropna().unique())
+    spelling = match_names(names, trained)
+    strangers, absent = [name for name in names if name not in spelling], set(trained) - set(spelling.values())
+    for name in strangers:
+        for near in difflib.get_close_matches(name, sorted(absent), 1, 0.75):
+            part["doubt"] = f"The class {name!r} of '{folder}' has no training folder. If it is {near!r}, rename it."
+    if strangers and part["doubt"].isna().all():
+        warn(
+            f"The classes {listing(strangers)} of '{folder}' have no training folder, so their images count as errors."
+        )
+    return part.assign(label=pd.Series([spelling.get(name, name) for name in part["label"]], part.index, object))
 
 # %% ../../nbs/api/data/folders.ipynb #a37b07ad
 def _unwrapped(folder: Path, is_split: bool) -> Path:
     inside = _subfolders(folder)
-    if len(inside) != 1 or _sheets_in(folder) or folder.resolve().is_relative_to(inside[0].resolve()):
+    if len(inside) != 1 or sheets_in(folder) or folder.resolve().is_relative_to(inside[0].resolve()):
         return folder
     below = _subfolders(inside[0])
     plain = inside[0].name == folder.name or inside[0].name.lower() in _FILLER
@@ -145,30 +148,58 @@ def _unwrapped(folder: Path, is_split: bool) -> Path:
     holds_splits = not is_split and len(splits := _split_folders(below)) > 1 and any(map(_subfolders, splits))
     return inside[0] if wrapper or holds_splits else folder
 
-# %% ../../nbs/api/data/folders.ipynb #623abc28
-def read_folder(root: Path, splits: Mapping[Any, str] | None = None, **options: Any) -> ImageSet:
-    """The images under `root`, labelled by their class folder or by a sheet beside them, which takes `options`.
+# %% ../../nbs/api/data/folders.ipynb #8da8d7a3
+def _folder_rows(
+    root: Path, splits: Mapping[Any, str] | None, skipped: list[Skipped]
+) -> tuple[pd.DataFrame, list[Path]]:
+    """What the folders say of each picture, and the folders in which a sheet may lie."""
+    given = split_names(splits)
+    named = {folder: given[folder.name.lower()] for folder in _subfolders(root) if folder.name.lower() in given}
+    found = (_split_folders(_subfolders(root)) | named) if splits != {} else {}
+    inner = {top: _unwrapped(top, is_split=True) for top in sorted(found, key=lambda f: (found[f] != "train", f))}
+    files = _pictures(root, skipped, list(inner.values()) or [root])
+    if not found:
+        return _class_rows(root, files, splits == {}), [root, *_subfolders(root)]
+    parts, trained = [], list[str]()
+    for top, folder in inner.items():
+        own = [file for file in files if file.parts[: len(folder.parts)] == folder.parts]
+        part = _class_rows(folder, own, False).assign(split=found[top])
+        part = _as_trained(part, trained, top) if trained and found[top] != "train" else part
+        trained += [name for name in part["label"].dropna().unique() if found[top] == "train"]
+        parts.append(part)
+    rows = pd.concat(parts).astype(object)
+    outside = pd.Index(map(str, files)).difference(rows.index)
+    places = [root, *inner, *inner.values(), *(sub for folder in inner.values() for sub in _subfolders(folder))]
+    rows = rows.reindex(rows.index.append(outside))
+    return rows.assign(outside=rows.index.isin(outside)), list(dict.fromkeys(places))
+
+
+def read_folder(folder: Path, splits: Mapping[Any, str] | None = None, **options: Any) -> ImageSet:
+    """The images under `folder`, labelled by their class folder or by a sheet beside them, which takes `options`.
 
     `splits` says which folder is which split, where their names do not.
     """
-    root, given = _unwrapped(root, is_split=False), split_names(splits)
-    named = {folder: given[folder.name.lower()] for folder in _subfolders(root) if folder.name.lower() in given}
-    found = (_split_folders(_subfolders(root)) | named) if splits != {} else {}
-    skipped = [Skipped(str(e), "it is outside the split folders") for e in entries(root) if found and e not in found]
-    parts, trained = [], list[str]()
-    for folder in sorted(found, key=lambda folder: (found[folder] != "train", folder)) or [root]:
-        inner = _unwrapped(folder, is_split=True) if found else root
-        part = _read_part(inner, frozenset({root.resolve()}), skipped, {"splits": splits, **options})
-        part = part.reindex(columns=["file", "label", "split", "group"]).astype(object)
-        names = list(part["label"].dropna().unique())
-        spelling = match_names(names, trained)
-        if trained and found[folder] != "train" and (strangers := [name for name in names if name not in spelling]):
-            warn(f"The classes {listing(strangers)} of '{folder}' have no training folder. Check their spelling.")
-        trained = trained or names
-        part["label"] = [spelling.get(name, name) for name in part["label"]]
-        parts.append(part.assign(split=found[folder]) if found else part)
-    rows = pd.concat(parts, ignore_index=True)
-    data = ImageSet([ImageRef.of(file, "") for file in rows["file"]], with_gaps(rows["label"]), skipped=skipped)
-    if rows["group"].notna().any():
-        data.groups = rows["group"].fillna(rows["file"].map(str)).to_numpy(str)
-    return replace(data, splits=rows["split"].fillna("train").to_numpy(str)) if rows["split"].notna().any() else data
+    root, skipped, used, refusal = _unwrapped(folder, is_split=False), list[Skipped](), set[str](), ""
+    rows, places = _folder_rows(root, splits, skipped)
+    rows = rows.reindex(columns=["label", "split", "group", "doubt", "outside"]).astype(object)
+    rows["folder"] = rows["label"]
+    try:
+        for file in (file for place in places for file in sheets_in(place) if len(rows)):
+            used |= {str(file)} if add_sheet(rows, file, skipped, {"splits": splits, **options}) else set()
+    except ValueError as error:
+        refusal = str(error)
+    if not (used or refusal) and (wanted := [options[key] for key in ("group", "split") if options.get(key)]):
+        refusal = f"No sheet in '{root}' lists its pictures with {listing(wanted)}. Put a metadata.csv there."
+    refusal = refusal or next(iter(rows["doubt"].dropna()), "") or label_refusal(rows["label"], f"'{root}'", True)
+    refs = [ImageRef.of(name, "") for name in rows.index]
+    outside = rows["outside"].eq(True).tolist()
+    refs = [
+        replace(ref, place="it is outside the split folders, and") if out else ref
+        for ref, out in zip(refs, outside, strict=True)
+    ]
+    skipped = [item for item in skipped if item.name not in used]
+    if refusal:
+        return ImageSet(refs, skipped=skipped, refusal=refusal)
+    groups = rows["group"].fillna("").to_numpy(str) if rows["group"].notna().any() else None
+    parts = rows["split"].fillna("train").to_numpy(str) if rows["split"].notna().any() else None
+    return ImageSet(refs, with_gaps(rows["label"]), parts, groups, skipped)

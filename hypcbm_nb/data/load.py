@@ -24,7 +24,8 @@ from .annotations import read_annotations
 from .dataset import ImageSet, Skipped, verified, without_unlabelled
 from .folders import read_folder
 from .images import ImageRef
-from .named import NAMED_SETS, read_named
+from .labels import without_placeholders
+from .named import NAMED_SETS, is_named, read_named
 from .parquet import is_image_shard, read_parquet
 from .paths import entries
 from .sheets import read_sheet
@@ -41,6 +42,10 @@ def as_labels(labels: Any) -> np.ndarray:
     return np.array(values.tolist()) if values.dtype == object else values
 
 # %% ../../nbs/api/data/load.ipynb #c0a0884a
+def _columns(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in ("group", "split", "splits")}
+
+
 def _from_folder(path: Path, label: str | None, options: Mapping[str, Any]) -> ImageSet:
     inside = [file for entry in entries(path) for file in (entries(entry) if entry.is_dir() else [entry])]
     verdicts = {file: is_image_shard(file) for file in inside if file.suffix.lower() == ".parquet"}
@@ -48,7 +53,7 @@ def _from_folder(path: Path, label: str | None, options: Mapping[str, Any]) -> I
         return data
     # A damaged file may be a shard, and is read for the sake of its error.
     shards = [file for file, verdict in verdicts.items() if verdict is not False] or list(verdicts)
-    data = read_parquet(shards, label)
+    data = read_parquet(shards, label, **_columns(options))
     data.skipped += [Skipped(str(file), "it holds no images") for file in verdicts if file not in shards]
     return data
 
@@ -60,22 +65,26 @@ def _from_path(source: PathLike, root: Path | None, label: str | None, **options
     path, suffix = expanded(source), Path(source).suffix.lower()
     if not (str(source) and path.exists()):
         own = {name: value for name, value in options.items() if name not in ("encoding", "sheet")}
-        named = read_named(source, root, **own) if isinstance(source, str) else None
-        if named is None:
+        if _columns(own) and isinstance(source, str) and is_named(source):
+            raise ValueError(f"The options {listing(_columns(own))} do not apply to '{source}', which has no columns.")
+        if not (isinstance(source, str) and is_named(source)):
             raise FileNotFoundError(
                 f"'{source}' does not exist. Give a folder with one folder per class, a label sheet, a Parquet file "
                 f"or one of the names {', '.join(NAMED_SETS)}."
             )
-        return named
+        return read_named(source, root, **own)
     listing_paths = suffix in (*TABLE_SUFFIXES, ".json", ".jsonl", ".txt") or is_image_shard(path) is False
     known = _SHEET_OPTIONS if listing_paths or path.is_dir() else {"encoding", "sheet"}
+    known = known | ({"group", "split", "splits"} if suffix == ".parquet" else set())
     if strangers := sorted(set(options) - known):
         raise ValueError(f"The options {listing(strangers)} do not apply to '{source}'.")
     if path.is_dir():
         return _from_folder(path, label, options)
     if listing_paths:
         return read_sheet(path, root, label, **options)
-    return read_parquet([path], label) if suffix == ".parquet" else ImageSet([ImageRef.of(path, "")])
+    return (
+        read_parquet([path], label, **_columns(options)) if suffix == ".parquet" else ImageSet([ImageRef.of(path, "")])
+    )
 
 # %% ../../nbs/api/data/load.ipynb #3514df90
 def is_one_image(source: Any) -> bool:
@@ -85,11 +94,11 @@ def is_one_image(source: Any) -> bool:
     return isinstance(source, Image.Image | bytes | ImageRef)
 
 # %% ../../nbs/api/data/load.ipynb #234edf36
-def _from_dataset(source: Any, label: str | None) -> ImageSet:
+def _from_dataset(source: Any, label: str | None, options: Mapping[str, Any]) -> ImageSet:
     # Imported here, so that reading files and arrays does not wait for torch.
     from hypcbm_nb.data.adapters import read_dataset
 
-    return read_dataset(source, label)
+    return without_placeholders(read_dataset(source, label, **_columns(options)))
 
 
 def as_images(source: Any, root: PathLike | None = None, label: str | None = None, **options: Any) -> ImageSet:
@@ -99,9 +108,9 @@ def as_images(source: Any, root: PathLike | None = None, label: str | None = Non
     if isinstance(source, ImageSet):
         return source
     if isinstance(source, str | os.PathLike):
-        return _from_path(source, folder, label, **options)
+        return without_placeholders(_from_path(source, folder, label, **options))
     if isinstance(source, pd.DataFrame) and source.shape[1] != 1:
-        return read_sheet(source, folder, label, **options)
+        return without_placeholders(read_sheet(source, folder, label, **options))
     if isinstance(source, dict):
         raise ValueError(f"Give one part of this collection, such as source['train']. Its parts: {listing(source)}.")
     if isinstance(source, pd.DataFrame | np.ndarray) and source.shape[1:] == (1,):
@@ -109,13 +118,13 @@ def as_images(source: Any, root: PathLike | None = None, label: str | None = Non
     if is_one_image(source) or getattr(source, "ndim", None) == 2:
         source = [source]
     if hasattr(source, "column_names") or any("torch.utils.data" in kind.__module__ for kind in type(source).__mro__):
-        return _from_dataset(source, label)
+        return _from_dataset(source, label, options)
     if not isinstance(source, Iterable):
         kind = type(source).__name__
         raise ValueError(f"Cannot read images from {kind}. Give a path, a list of images or a data set.")
     items = list(source)
     if items and isinstance(items[0], tuple | Mapping):
-        return _from_dataset(items, label)
+        return _from_dataset(items, label, options)
     return ImageSet([ImageRef.of(item, f"image {row}") for row, item in enumerate(items)])
 
 # %% ../../nbs/api/data/load.ipynb #bb2ae8a0
@@ -142,7 +151,8 @@ def load_images(
     root
         Where a named set, or the images of a sheet, lie.
     label
-        The label column. A sheet also takes the column names `path`, `group` and `split`.
+        The label column. `group` and `split` name columns too: of a sheet, of one in a folder, of Parquet or of a
+        data set. A sheet also takes `path`. "" says that no column has that role.
     verify
         Whether to read every image once, and leave out those that cannot be read.
     annotations
@@ -160,13 +170,15 @@ def load_images(
         source = list(source)
     data = as_images(source, root, label, encoding=encoding, sheet=sheet, **options)
     given: dict[str, Any] = {k: as_labels(v) for k, v in {"labels": labels, "groups": groups}.items() if v is not None}
+    if data.refusal and labels is None:
+        raise ValueError(data.refusal)
     is_path = isinstance(source, str | os.PathLike)
     if annotations is not None and len(data):
         if annotations_sheet is None and not (is_path and str(source).lower().endswith(WORKBOOK_SUFFIXES)):
             annotations_sheet = sheet
         base = None if root is None else expanded(root)
         given["annotations"] = read_annotations(annotations, data.names, base, encoding, annotations_sheet)
-    data = without_unlabelled(replace(data, **given))
+    data = without_unlabelled(replace(data, refusal="", **given))
     data = verified(data) if verify else data
     reasons = "; ".join(f"'{name}': {reason.rstrip('.')}" for name, reason in data.skipped[:3])
     if not len(data):
@@ -174,6 +186,12 @@ def load_images(
         remedy = " Give the images' folder as root=." * ("No such file" in reasons)
         raise ValueError(
             f"There are no readable images{where}. {reasons or 'Put pictures in class folders or a sheet'}.{remedy}"
+        )
+    if data.groups is not None and len(blank := data[data.groups.astype(str) == ""]):
+        raise ValueError(
+            f"{len(blank)} images have no group, and may belong to one of the others: "
+            f"{listing((ref.place or ref.name for ref in blank.refs), 3)}. Fill in each one's group, or give "
+            "group='' to use none."
         )
     if data.skipped:
         warn(f"Skipped {len(data.skipped)} files or rows, listed in `skipped`. For example {reasons}.")

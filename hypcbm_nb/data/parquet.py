@@ -20,8 +20,10 @@ import pyarrow.parquet as pq
 
 from ..common.errors import UnreadableImageError, first_line, listing, unknown
 from ..common.names import distinct_names
+from .columns import with_columns
 from .dataset import SPLIT_NAMES, ImageSet, with_gaps
 from .images import ImageRef
+from .labels import single_labels
 
 # %% ../../nbs/api/data/parquet.ipynb #b5c6db27
 @lru_cache(maxsize=4)
@@ -71,12 +73,19 @@ def label_column(columns: Sequence[str], wanted: str | None) -> str | None:
 def _labels(file: Any, column: str) -> list[Any]:
     values: list[Any] = file.read(columns=[column]).column(0).to_pylist()
     info = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", b"{}"))
-    names = info.get("info", {}).get("features", {}).get(column, {}).get("names")
+    feature = info.get("info", {}).get("features", {}).get(column, {})
+    names = feature.get("feature", feature).get("names")
     if not names:
         return values
     names = distinct_names(names)
-    # Hugging Face writes -1 for a hidden label.
-    return [names[value] if value is not None and 0 <= value < len(names) else None for value in values]
+
+    def named(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(named, value))
+        # Hugging Face writes -1 for a hidden label.
+        return names[value] if value is not None and 0 <= value < len(names) else None
+
+    return list(map(named, values))
 
 # %% ../../nbs/api/data/parquet.ipynb #4a40348a
 def _split_of(path: Path) -> str | None:
@@ -84,9 +93,10 @@ def _split_of(path: Path) -> str | None:
     return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
 
 # %% ../../nbs/api/data/parquet.ipynb #7512e158
-def read_parquet(paths: Sequence[Path], label: str | None = None) -> ImageSet:
-    """The images of one or more Parquet shards."""
+def read_parquet(paths: Sequence[Path], label: str | None = None, **columns: Any) -> ImageSet:
+    """The images of one or more Parquet shards. `columns` are `group`, `split` and `splits`, as for a sheet."""
     rows: list[tuple[ImageRef, Any, str | None]] = []
+    headers = []
     for path in paths:
         try:
             file = pq.ParquetFile(path)
@@ -96,6 +106,7 @@ def read_parquet(paths: Sequence[Path], label: str | None = None) -> ImageSet:
             raise ValueError(
                 f"'{path}' has no column of image bytes. Its columns are {listing(file.schema_arrow.names)}."
             )
+        headers.append(file.schema_arrow.names)
         column = label_column(file.schema_arrow.names, label)
         labels = _labels(file, column) if column else [None] * file.metadata.num_rows
         places = [(g, row) for g in range(file.num_row_groups) for row in range(file.metadata.row_group(g).num_rows)]
@@ -104,4 +115,9 @@ def read_parquet(paths: Sequence[Path], label: str | None = None) -> ImageSet:
             ref = ImageRef(f"{path.name}[{number}]", partial(_cell, absolute, group, images, row))
             rows.append((ref, labels[number], split))
     splits = np.array([row[2] for row in rows]) if all(row[2] for row in rows) else None
-    return ImageSet([row[0] for row in rows], with_gaps(row[1] for row in rows), splits)
+    labels, refusal = single_labels((row[1] for row in rows), f"'{paths[0]}'")
+    data = ImageSet([row[0] for row in rows], None if refusal else with_gaps(labels), splits, refusal=refusal)
+    others = [header for header in headers[0] if header != column and all(header in names for names in headers)]
+    return with_columns(
+        data, others, lambda h: [v for path in paths for v in _labels(pq.ParquetFile(path), h)], **columns
+    )

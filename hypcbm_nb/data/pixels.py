@@ -57,7 +57,8 @@ def eight_bit(pixels: np.ndarray, stretch: bool = False, levels: Levels | None =
             f"its values run from {pixels.min():g} to {pixels.max():g}; give numbers from 0 to 255 or floats from "
             "0 to 1, without normalisation"
         )
-    own = (0.0, float(top)) if top else (low, high)
+    near = pixels[(pixels >= 2 * low - high) & (pixels <= 2 * high - low)] if not top else pixels
+    own = (0.0, float(top)) if top else (float(near.min()), float(near.max()))
     black, white = own if levels is None or top == 1 else levels.setdefault(pixels.dtype.name, own)
     return np.asarray(((pixels - np.float64(black)) * (255 / (white - black or 1))).round().clip(0, 255), np.uint8)
 

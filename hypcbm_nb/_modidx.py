@@ -1847,6 +1847,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'hypcbm_nb.data.folders._doubt': ('api/data/folders.html#_doubt', 'hypcbm_nb/data/folders.py'),
                                         'hypcbm_nb.data.folders._folder_rows': ( 'api/data/folders.html#_folder_rows',
                                                                                  'hypcbm_nb/data/folders.py'),
+                                        'hypcbm_nb.data.folders._is_picture': ( 'api/data/folders.html#_is_picture',
+                                                                                'hypcbm_nb/data/folders.py'),
                                         'hypcbm_nb.data.folders._name_parts': ( 'api/data/folders.html#_name_parts',
                                                                                 'hypcbm_nb/data/folders.py'),
                                         'hypcbm_nb.data.folders._pictures': ( 'api/data/folders.html#_pictures',

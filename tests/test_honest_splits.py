@@ -135,6 +135,14 @@ def test_a_split_by_other_names(photos, columns, expected):
         assert hc.load_images(source).splits.tolist() == expected.split()
 
 
+def test_is_valid_on_most_rows_may_mean_usable():
+    frame = pd.DataFrame({"path": list("abcdefghij"), "label": "cat", "is_valid": [False] + [True] * 9})
+    with pytest.raises(ValueError, match="may mean usable"):
+        as_images(frame)
+    assert as_images(frame, split="").splits is None
+    assert as_images(frame, split="is_valid").splits.tolist() == ["train"] + ["val"] * 9
+
+
 def test_blank_groups_are_refused_but_can_be_predicted(photos):
     for source in sources(photos, patient=["p", None, "q", "q"]):
         with pytest.raises(ValueError, match=r"1 images have no group.*group=''"):

@@ -35,10 +35,17 @@ def test_an_image_folder_with_its_own_numbers_keeps_its_names(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "others", [["rejects/x.png"], ["cat/x.png", "dog/y.png"], ["train/cat/x.png", "test/cat/y.png", "more/z.png"]]
+    "others",
+    [
+        ["rejects/x.png"],
+        ["images/a/x.png", "images/b/y"],
+        ["cat/x.png", "dog/y.png"],
+        ["train/cat/x.png", "test/cat/y.png", "more/z.png"],
+    ],
 )
 def test_every_photo_under_a_folder_is_predicted(tmp_path, model, others):
     pictures(tmp_path, *(f"{row}.png" for row in range(6)), *others)
+    written(tmp_path, "All rights reserved.", "LICENSE")
     assert sorted(shades(as_images(tmp_path))) == list(range(6 + len(others)))
     assert len(model.predict(tmp_path)) == 6 + len(others)
 
@@ -185,6 +192,7 @@ def test_a_file_and_its_folder_in_two_columns(tmp_path, cells):
         {"classes": ["dog", "cat"], "labels": {"a": 1, "b": 0, "c": None}},
         {"classes": None, "labels": {"a": "cat", "b": ["dog"]}},
         {"classes": ["cat", "dog"], "labels": {"a": {"label": 0, "confidence": 0.9}, "b": {"label": 1}}},
+        {"classes": ["dog", "cat"], "labels": {"a": 1.0, "b": "0"}},
         {"data/a.png": "cat", "data/b.jpg": "dog"},
     ],
 )

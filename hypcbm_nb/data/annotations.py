@@ -111,7 +111,7 @@ def read_annotations(
     table = read_table(source, "annotation sheet", _COLUMNS, ["path"], [], encoding=encoding, sheet=sheet)
     name, images = table.attrs["name"], list(map(_absolute, names))
     bases = [base for base in (root, None if isinstance(source, pd.DataFrame) else expanded(source).parent) if base]
-    table = with_split(with_folders(table, bases[0] if bases else Path()), "" if "label" not in table else None, None)
+    table = with_split(with_folders(table, bases[0] if bases else Path()), None if "label" in table else "", None)
     if "path" not in table and (are_answers(table.iloc[:, :1]) or not any(table.iloc[:, 0])):
         if not (isinstance(source, pd.DataFrame) and source.index.equals(pd.RangeIndex(len(names)))):
             raise ValueError(

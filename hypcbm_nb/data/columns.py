@@ -80,13 +80,18 @@ def with_split(table: pd.DataFrame, split: str | None, splits: Mapping[Any, str]
         header
         for header in ([table.attrs["headers"]["split"]] if split else rest)
         if (match := _FLAG.fullmatch(header_key(header)))
-        # Without a label column, "train" may be a class.
-        and (split or match[1] or match[3] or ("label" in table and match[2] != "train"))
+        # A bare "train" may be a class, "test" a finding, and "valid" a judgement.
+        and (split or match[1] or match[3] or match[2] in ("training", "val", "validation", "holdout"))
         and are_answers(rest[[header]])
         and not {spelling_key(cell).lower() for cell in rest[header]} & split_names(splits).keys()
     ]
     if flags:
         words = _flagged(rest[flags], table.attrs["name"])
+        if not split and len(words) >= 10 and 0.5 < (words == "val").mean() < 1:
+            raise ValueError(
+                f"{flags[0]!r} in {table.attrs['name']} marks most images, so it may mean usable and not held out. "
+                f"Give split={flags[0]!r} if it is the split, or split='' if not."
+            )
         kept = table.drop(columns=[*flags, "split"], errors="ignore")
         return kept.assign(split=words) if words.nunique() > 1 or split else kept
     for header in [] if split else rest:

@@ -8,10 +8,10 @@ __all__ = ['decode', 'may_be_deep']
 # %% ../../nbs/api/data/decoding.ipynb #8ee1de50
 import io
 import re
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from pi_heif import register_heif_opener
+from pi_heif import register_heif_opener  # type: ignore[import-untyped]
 from PIL import Image, UnidentifiedImageError
 from PIL.TiffImagePlugin import SAMPLESPERPIXEL
 
@@ -73,7 +73,7 @@ def _tiff(content: bytes, levels: Levels) -> Image.Image:
         image = _with_all_bits(image, content, levels)
         if image.mode == "RGBA" and not (any(page.extrasamples) and is_alpha(np.asarray(image)[..., 3])):
             image = image.convert("RGB")
-        return image
+        return cast(Image.Image, image)
 
 # %% ../../nbs/api/data/decoding.ipynb #0fa6a274
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -110,7 +110,8 @@ def decode(content: Any, draft: int, levels: Levels) -> Image.Image:
 def may_be_deep(content: Any) -> bool:
     """False if a picture surely has no more than 8 bits, which is known without decoding it."""
     if isinstance(content, bytes):
-        return content[24:25] == b"\x10" if content.startswith(b"\x89PNG") else not content.startswith(b"\xff\xd8")
+        shallow = content.startswith((b"\xff\xd8", b"RIFF", b"GIF8", b"BM"))
+        return content[24:25] == b"\x10" if content.startswith(b"\x89PNG") else not shallow
     if isinstance(content, Image.Image):
         return content.mode.startswith(("I", "F"))
     return not str(getattr(content, "dtype", "")).endswith("uint8")

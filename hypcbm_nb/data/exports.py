@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 
 from ..common.cells import Row, delimited_rows, frame_rows
+from ..common.errors import listing
+from ..common.names import whole_number
 from ..common.tables import WORKBOOK_SUFFIXES
 from ..common.text import parse_json, parse_json_lines, read_text
 from .paths import is_image_name
@@ -52,7 +54,11 @@ def _cell(choices: list[Any]) -> str:
 def _fiftyone(labels: dict[str, Any], classes: list[Any] | None) -> list[dict[str, Any]]:
     def named(target: Any) -> Any:
         target = target.get("label") if isinstance(target, dict) else target
-        return classes[target] if classes and isinstance(target, int) and 0 <= target < len(classes) else target
+        if not classes or target is None or target in classes:
+            return target
+        if not (number := whole_number(str(target))).isdecimal() or int(number) >= len(classes):
+            raise ValueError(f"The label {target!r} is not among the file's classes, {listing(classes)}. Mend it.")
+        return classes[int(number)]
 
     listed = {path: targets if isinstance(targets, list) else [targets] for path, targets in labels.items()}
     return [{"path": path, "label": _cell(list(map(named, targets)))} for path, targets in listed.items()]

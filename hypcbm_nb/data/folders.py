@@ -16,7 +16,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.errors import listing, warn
+from ..common.errors import UnreadableImageError, listing, warn
 from ..common.names import match_names
 from .dataset import SPLIT_NAMES, ImageSet, Skipped, split_names, with_gaps
 from .images import ImageRef
@@ -113,12 +113,21 @@ def _class_rows(folder: Path, files: Sequence[Path], sure: bool) -> pd.DataFrame
     return rows
 
 
+def _is_picture(file: Path) -> bool:
+    if file.suffix:
+        return is_image_name(file)
+    try:  # It may be a LICENSE.
+        return bool(ImageRef.of(file, "").open(draft=True))
+    except UnreadableImageError:
+        return False
+
+
 def _pictures(root: Path, skipped: list[Skipped], empty_in: Sequence[Path]) -> list[Path]:
     files = list(files_under(root))
     filled = {parent for folder in {file.parent for file in files} for parent in (folder, *folder.parents)}
     skipped += [Skipped(str(e), "the folder is empty") for f in empty_in for e in _subfolders(f) if e not in filled]
-    skipped += [Skipped(str(file), "it is not an image file") for file in files if not is_image_name(file)]
-    pictures = list(filter(is_image_name, files))
+    pictures = list(filter(_is_picture, files))
+    skipped += [Skipped(str(file), "it is not an image file") for file in sorted(set(files) - set(pictures))]
     masks = masks_among(pictures, root)
     skipped += [Skipped(str(file), "it is a mask of another picture") for file in pictures if file in masks]
     return [file for file in pictures if file not in masks]
@@ -150,36 +159,35 @@ def _unwrapped(folder: Path, is_split: bool) -> Path:
 
 # %% ../../nbs/api/data/folders.ipynb #8da8d7a3
 def _folder_rows(
-    root: Path, splits: Mapping[Any, str] | None, skipped: list[Skipped]
+    outer: Path, splits: Mapping[Any, str] | None, skipped: list[Skipped]
 ) -> tuple[pd.DataFrame, list[Path]]:
     """What the folders say of each picture, and the folders in which a sheet may lie."""
-    given = split_names(splits)
+    root, given = _unwrapped(outer, is_split=False), split_names(splits)
     named = {folder: given[folder.name.lower()] for folder in _subfolders(root) if folder.name.lower() in given}
     found = (_split_folders(_subfolders(root)) | named) if splits != {} else {}
     inner = {top: _unwrapped(top, is_split=True) for top in sorted(found, key=lambda f: (found[f] != "train", f))}
-    files = _pictures(root, skipped, list(inner.values()) or [root])
-    if not found:
-        return _class_rows(root, files, splits == {}), [root, *_subfolders(root)]
-    parts, trained = [], list[str]()
+    inner = inner or {root: root}
+    files, parts, trained = _pictures(outer, skipped, list(inner.values())), [], list[str]()
     for top, folder in inner.items():
-        own = [file for file in files if file.parts[: len(folder.parts)] == folder.parts]
-        part = _class_rows(folder, own, False).assign(split=found[top])
-        part = _as_trained(part, trained, top) if trained and found[top] != "train" else part
-        trained += [name for name in part["label"].dropna().unique() if found[top] == "train"]
-        parts.append(part)
+        part = _class_rows(folder, [f for f in files if f.parts[: len(folder.parts)] == folder.parts], splits == {})
+        if found.get(top) == "train":
+            trained += list(part["label"].dropna().unique())
+        elif trained:
+            part = _as_trained(part, list(dict.fromkeys(trained)), top)
+        parts.append(part.assign(split=found[top]) if found else part)
     rows = pd.concat(parts).astype(object)
     outside = pd.Index(map(str, files)).difference(rows.index)
     places = [root, *inner, *inner.values(), *(sub for folder in inner.values() for sub in _subfolders(folder))]
     rows = rows.reindex(rows.index.append(outside))
-    return rows.assign(outside=rows.index.isin(outside)), list(dict.fromkeys(places))
+    return rows.assign(outside=rows.index.isin(outside) & bool(found)), list(dict.fromkeys(places))
 
 
-def read_folder(folder: Path, splits: Mapping[Any, str] | None = None, **options: Any) -> ImageSet:
-    """The images under `folder`, labelled by their class folder or by a sheet beside them, which takes `options`.
+def read_folder(root: Path, splits: Mapping[Any, str] | None = None, **options: Any) -> ImageSet:
+    """The images under `root`, labelled by their class folder or by a sheet beside them, which takes `options`.
 
     `splits` says which folder is which split, where their names do not.
     """
-    root, skipped, used, refusal = _unwrapped(folder, is_split=False), list[Skipped](), set[str](), ""
+    skipped, used, refusal = list[Skipped](), set[str](), ""
     rows, places = _folder_rows(root, splits, skipped)
     rows = rows.reindex(columns=["label", "split", "group", "doubt", "outside"]).astype(object)
     rows["folder"] = rows["label"]

@@ -106,7 +106,10 @@ def _same_numbers(labels: list[str]) -> list[str]:
 
 
 def label_refusal(labels: Iterable[Any], name: str, reordered_only: bool = False) -> str:
-    """Why `labels` cannot be taken for classes, if they cannot."""
+    """Why `labels` cannot be taken for classes, if they cannot.
+
+    `reordered_only` is for names that were declared as classes: only the same parts in two orders count.
+    """
     distinct = [label for label in dict.fromkeys(labels) if isinstance(label, str) and label]
     if several := _combinations(distinct, reordered_only):
         return several_labels(several[0], name)
@@ -118,10 +121,10 @@ def label_refusal(labels: Iterable[Any], name: str, reordered_only: bool = False
     return ""
 
 
-def single_labels(cells: Iterable[Any], name: str) -> tuple[list[Any], str]:
+def single_labels(cells: Iterable[Any], name: str, reordered_only: bool = False) -> tuple[list[Any], str]:
     """One label or `None` for each cell, and why they cannot be taken for classes, if they cannot."""
     choices = list(map(choices_in, cells))
     if several := next((each for each in choices if len(each) > 1), None):
         return [None] * len(choices), several_labels(several, name)
     labels = [each[0] if each else None for each in choices]
-    return labels, label_refusal((label for label in labels if isinstance(label, str)), name)
+    return labels, label_refusal((label for label in labels if isinstance(label, str)), name, reordered_only)

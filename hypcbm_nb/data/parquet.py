@@ -115,7 +115,8 @@ def read_parquet(paths: Sequence[Path], label: str | None = None, **columns: Any
             ref = ImageRef(f"{path.name}[{number}]", partial(_cell, absolute, group, images, row))
             rows.append((ref, labels[number], split))
     splits = np.array([row[2] for row in rows]) if all(row[2] for row in rows) else None
-    labels, refusal = single_labels((row[1] for row in rows), f"'{paths[0]}'")
+    declared = bool(column) and pa.types.is_integer(file.schema_arrow.field(column).type)
+    labels, refusal = single_labels((row[1] for row in rows), f"'{paths[0]}'", declared)
     data = ImageSet([row[0] for row in rows], None if refusal else with_gaps(labels), splits, refusal=refusal)
     others = [header for header in headers[0] if header != column and all(header in names for names in headers)]
     return with_columns(

@@ -1773,6 +1773,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                 'hypcbm_nb/data/columns.py'),
                                         'hypcbm_nb.data.columns.groups_in': ( 'api/data/columns.html#groups_in',
                                                                               'hypcbm_nb/data/columns.py'),
+                                        'hypcbm_nb.data.columns.is_grouped': ( 'api/data/columns.html#is_grouped',
+                                                                               'hypcbm_nb/data/columns.py'),
                                         'hypcbm_nb.data.columns.roles_with': ( 'api/data/columns.html#roles_with',
                                                                                'hypcbm_nb/data/columns.py'),
                                         'hypcbm_nb.data.columns.splits_in': ( 'api/data/columns.html#splits_in',

@@ -107,6 +107,9 @@ def test_the_widest_subject_serves_and_a_finding_is_none(photos):
     for source in sources(photos, lesion_id=list("abcd"), patient_no=list("pqpq")):
         assert hc.load_images(source).groups.tolist() == list("pqpq")
     assert all(hc.load_images(source).groups is None for source in sources(photos, case=[0, 0, 1, 1]))
+    assert all(hc.load_images(source).groups is None for source in sources(photos, study_id=["S1"] * 4))
+    one_hot = written(photos, "path,case,control\ncat/0.png,1,0\ndog/2.png,0,1", ".cases.csv")
+    assert hc.load_images(one_hot).labels.tolist() == ["case", "control"]
 
 
 def test_columns_can_be_named(photos):

@@ -18,7 +18,7 @@ from ..common.answers import answer_columns
 from ..common.errors import listing
 from ..common.names import tidy
 from ..common.tables import header_key, other_columns, read_table
-from .columns import SET_COLUMNS, groups_in, roles_with, splits_in, with_split
+from .columns import SET_COLUMNS, groups_in, is_grouped, roles_with, splits_in, with_split
 from .dataset import ImageSet, Skipped, with_gaps
 from .exports import exported_rows
 from .images import ImageRef
@@ -38,9 +38,11 @@ SHEET_COLUMNS = {
 }  # fmt: skip
 
 # %% ../../nbs/api/data/sheets.ipynb #f3d7d582
-def _labels(table: pd.DataFrame, label: str | None) -> tuple[list[str], str]:
+def _labels(table: pd.DataFrame, label: str | None, group: str | None) -> tuple[list[str], str]:
     """Each row's label, and why the sheet cannot be learned from, if it cannot."""
     name, rest, none = table.attrs["name"], other_columns(table, "path", "split", "group"), [""] * len(table)
+    if "group" in table and any(table["group"]) and not is_grouped(table, group):
+        rest = other_columns(table, "path", "split")
     # Beside an x, a y is a place and no label.
     if "label" in table and (label or not {"x", "y"} <= set(map(header_key, rest.columns))):
         labels, refusal = single_labels(one_spelling(table["label"], "labels", name), name)
@@ -119,7 +121,7 @@ def listed_images(
 ) -> ImageSet:
     """The images in a `sheet_table`."""
     name, table = table.attrs["name"], with_split(with_folders(table, root), split, splits)
-    labels, refusal = _labels(table, label)
+    labels, refusal = _labels(table, label, group)
     table, files = table.assign(label=labels), locate(table["path"], root, name)
     lines, skipped = _one_row_each(table, files)
     kept, parts = table.loc[lines], None

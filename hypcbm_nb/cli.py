@@ -7,6 +7,7 @@ __all__ = ['main', 'demo', 'fit', 'predict', 'locate', 'evaluate', 'explore', 'c
            'embed', 'cache']
 
 # %% ../nbs/api/command_line/cli.ipynb #2941aaa6
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,17 @@ from typing import Any
 import click
 
 # %% ../nbs/api/command_line/cli.ipynb #04f13b78
+def _with_flags(message: str) -> str:
+    """A reader's remedy names Python's arguments, which are flags here."""
+    message = re.sub(
+        r"\bsplits=\{(?:'([^']*)': '(\w+)')?\}",
+        lambda m: f"--splits '{m[1]}={m[2]}'" if m[1] else "--splits ''",
+        message,
+    )
+    message = re.sub(r"(?<= )(group|label|split|root|encoding|sheet|layout)=(?=['\"\s.,;])", r"--\1 ", message)
+    return re.sub(r"(--\w+) (?=[\s.,;])", r"\1", message).replace("--split ", "--split-column ")
+
+
 def _run(command: str, options: dict[str, Any]) -> None:
     said = set[str]()
 
@@ -36,7 +48,7 @@ def _run(command: str, options: dict[str, Any]) -> None:
             raise
         expected = isinstance(error, ValueError | OSError)
         raise click.ClickException(
-            str(error) if expected else f"{type(error).__name__}: {error} (--traceback shows where)"
+            _with_flags(str(error)) if expected else f"{type(error).__name__}: {error} (--traceback shows where)"
         ) from error
 
 # %% ../nbs/api/command_line/cli.ipynb #d7344d9a

@@ -43,7 +43,10 @@ def _reading(options: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `load_images` among a command's options."""
     pairs = [pair.partition("=") for pair in options["splits"].split(",")] if options["splits"] else []
     names = ("root", "label", "annotations", "annotations_sheet", "encoding", "sheet", "group")
-    splits = {"split": options["split_column"], "splits": {a.strip(): b.strip() for a, _, b in pairs} or None}
+    splits = {
+        "split": options["split_column"],
+        "splits": None if options["splits"] is None else {a.strip(): b.strip() for a, _, b in pairs},
+    }
     return {name: options[name] for name in names} | splits
 
 

@@ -110,3 +110,19 @@ def test_a_launcher_without_a_local_rank_still_gives_each_rank_a_gpu(monkeypatch
     monkeypatch.setattr(commands, "Ranks", lambda group: None)
     commands._join(options := {"device": None})
     assert options["device"] == "cuda:1"
+
+
+def test_a_readers_remedy_is_given_in_flags_and_works(run, tmp_path):
+    data = hc.load_images(toys.write_folder(tmp_path / "photos", spots.images(5)))
+    rows = [f"{name},{label},{n or ''}" for n, (name, label) in enumerate(zip(data.names, data.labels, strict=True))]
+    (tmp_path / "sheet.csv").write_text("\n".join(["path,label,patient_no", *rows]))
+    assert "--group ''" in CliRunner().invoke(main, "fit sheet.csv").stderr
+    assert "Fitted 12" in run("fit sheet.csv --group ''")
+
+
+def test_the_explorer_does_not_count_a_copy_of_a_training_photo(tmp_path):
+    train, test = (part[:: len(part) // 6] for part in hc.load_images("sample-leaves").split())
+    model = hc.baselines.LinearProbe(backbone=toys.backbone()).fit(train)
+    train[0].resize((400, 200)).save(copy := tmp_path / "copy.jpg")
+    every = hc.load_images([*train.refs, *test.refs, copy], [*train.labels, *test.labels, train.labels[0]])
+    assert hc.widgets.remembered_split(model, every)[1].names == test.names

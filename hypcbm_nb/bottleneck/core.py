@@ -27,7 +27,7 @@ from ..common.errors import listing, unknown, warn
 from ..common.names import match_names
 from ..common.part import Part
 from ..concepts.bank import ConceptBank
-from ..data.dataset import at_levels
+from ..data.dataset import ImageSet, at_levels
 from ..data.load import as_images
 from ..data.pixels import Levels
 from ..hierarchy.implications import rivals_in
@@ -167,6 +167,10 @@ class Bottleneck(Part):
             warn(f"The model has no classes {listing(strangers)}, so their images count as errors.")
         return np.array([rows.get(label, rows.get(matches.get(label), -1)) for label in given])[codes]
 
+    def images(self, X: Any) -> ImageSet:
+        """Any source of images, to be decoded on the scale of the training images."""
+        return at_levels(as_images(X), self.levels)
+
     def features(self, X: Any, skip_unreadable: bool = False) -> Tensor:
         """(N, F) features of any source of images. With `skip_unreadable`, a bad image gives a row of NaN."""
         return self.stored(X, skip_unreadable).to(self.scorer.backbone.device)
@@ -174,7 +178,7 @@ class Bottleneck(Part):
     def stored(self, X: Any, skip_unreadable: bool = False) -> Features:
         """`features`, which for a large set stay on disk."""
         if self.levels and not isinstance(X, StoredFeatures) and as_features(X) is None:
-            X = at_levels(as_images(X), self.levels)
+            X = self.images(X)
         features = self.scorer.backbone.stored(X, skip_unreadable)
         if (width := features.shape[1]) == self.n_features:
             return features

@@ -42,6 +42,8 @@ def labelled(X: Any, y: Any = None, unread: bool = False) -> tuple[Any, Array]:
         X = load_images(X)
     stored = (X if isinstance(X, StoredFeatures) else large_array(X)) if unread else None
     data = stored or (features if (features := as_features(X)) is not None else as_images(X))
+    if y is None and getattr(data, "refusal", ""):
+        raise ValueError(cast(ImageSet, data).refusal)
     y = getattr(data, "labels", None) if y is None else y
     if y is None:
         raise ValueError(
@@ -143,7 +145,7 @@ class Examples(Training):
 
     def validation_split(self, most: int = 12_500) -> tuple[Self, Self]:
         """Four fifths to fit on and one fifth to choose settings on, out of at most about `most` examples."""
-        labels, groups = to_numpy(self.targets), None if self.images is None else self.images.groups
+        labels, groups = to_numpy(self.targets), None if self.images is None else self.images.units
         if len(labels) > 1.2 * most:
             return self.rows(~stratified_mask(labels, 1 - most / len(labels), self.seed)).validation_split(len(labels))
         mask = stratified_mask(labels, 0.2, self.seed, groups)
@@ -166,7 +168,7 @@ class Examples(Training):
 
     def familiarity(self, backbone: Backbone) -> Familiarity | None:
         """What these images look like."""
-        groups = None if self.images is None else self.images.groups
+        groups = None if self.images is None else self.images.units
         return fit_familiarity(self.features, self.targets, groups, backbone.whole)
 
     @cached_property

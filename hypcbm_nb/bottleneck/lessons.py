@@ -27,7 +27,6 @@ from .scorers import Scorer
 from ..common.devices import Array, to_numpy
 from ..data.dataset import ImageSet
 from ..data.images import digest
-from ..data.load import as_images
 
 # %% ../../nbs/api/bottleneck/lessons.ipynb #a9961d18
 def _is_region(item: Any) -> bool:
@@ -35,8 +34,8 @@ def _is_region(item: Any) -> bool:
     return pair and isinstance(item[1], tuple | list) and len(item[1]) == 4 and is_single(item[0])
 
 
-def _cut_out(source: Any, box: Any) -> Any:
-    image = as_images(source)[0]
+def _cut_out(bottleneck: Bottleneck, source: Any, box: Any) -> Any:
+    image = bottleneck.images(source)[0]
     left, top, right, bottom = (round(float(edge)) for edge in box)
     inside = (max(0, left), max(0, top), min(image.width, right), min(image.height, bottom))
     if inside[2] - inside[0] < 2 or inside[3] - inside[1] < 2:
@@ -76,12 +75,14 @@ def shown_with_pictures(bottleneck: Bottleneck, examples: Any) -> tuple[Shown, I
     source = items
     if isinstance(items, list | tuple) and items:
         vectors = all(isinstance(item, Tensor) and item.ndim == 1 for item in items)
-        source = torch.stack(list(items)) if vectors else [_cut_out(*i) if _is_region(i) else i for i in items]
+        source = (
+            torch.stack(list(items)) if vectors else [_cut_out(bottleneck, *i) if _is_region(i) else i for i in items]
+        )
     if not isinstance(items, str | os.PathLike) and hasattr(items, "__len__") and not len(items):
         features, pictures = bottleneck.scale.absent.new_zeros(0, bottleneck.n_features), None
     else:
         are_features = (getattr(source, "ndim", 0) == 1 and is_single(source)) or as_features(source) is not None
-        pictures = None if are_features else as_images(source)
+        pictures = None if are_features else bottleneck.images(source)
         features = rows_of(bottleneck, source if pictures is None else pictures)
     listed = items if isinstance(items, list | tuple) else getattr(items, "names", [items])
     calls = [_call_for(item) for item in listed]

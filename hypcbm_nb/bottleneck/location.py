@@ -33,7 +33,6 @@ from ..common.errors import check_choice
 from ..common.files import PathLike, write_atomically
 from ..common.names import readable
 from ..concepts.bank import ConceptBank
-from ..data.load import as_images
 from ..lifts.grounded import GroundedLift
 from ..lifts.maps import heat_grid, part_contrasts
 from ..lifts.phrases import Vocabulary
@@ -176,7 +175,7 @@ def locate(bottleneck: Bottleneck, image: Any, concept: str) -> Location:
     _need_regions(bottleneck)
     if getattr(image, "ndim", 0) == 1 or as_features(image) is not None:
         raise ValueError("A heat map needs the image itself, not its features.")
-    features, picture = rows_of(bottleneck, images := as_images(image), one=True), images[0]
+    features, picture = rows_of(bottleneck, images := bottleneck.images(image), one=True), images[0]
     return locate_in(bottleneck, picture, features, patches_of(bottleneck, picture, features), concept)
 
 

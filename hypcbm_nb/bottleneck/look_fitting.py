@@ -41,7 +41,7 @@ def _right_out_of_fold(fitter: HeadFitter, scorer: LookScorer, offers: Sequence[
     problem, examples = fitter.problem(scorer), fitter.examples
     rows = to_numpy(sampled_rows(examples, _VALIDATED))
     X, y, weights = problem.pop("X"), problem.pop("y"), problem.pop("sample_weight")
-    labels, groups = to_numpy(y)[rows], getattr(examples.images, "groups", None)
+    labels, groups = to_numpy(y)[rows], getattr(examples.images, "units", None)
     groups = rows if groups is None or len(set(groups[rows])) < _FOLDS else groups[rows]
     right = [np.zeros(len(rows), bool) for _ in offers]
     if np.bincount(labels).max() < _FOLDS:

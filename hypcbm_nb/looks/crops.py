@@ -66,4 +66,6 @@ def patch_colours(image: Image.Image, place: Sequence[float], side: int) -> list
     )
     pixels = np.asarray(image.resize((6, 6), Image.Resampling.BOX, (left, top, right, bottom))).reshape(-1, 3)
     counts = Counter(colour_word(*pixel) for pixel in pixels.tolist())
-    return [word for word, count in counts.most_common() if 4 * count >= len(pixels)]
+    # Almost any patch has some shadow or glare, so a shade must fill most of it.
+    least = {word: 0.6 if word in ("black", "grey", "white") else 0.25 for word in counts}
+    return [word for word, count in counts.most_common() if count >= least[word] * len(pixels)]

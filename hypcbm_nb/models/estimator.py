@@ -42,7 +42,6 @@ from ..concepts.files import load_concepts
 from ..concepts.filters import linked
 from ..concepts.language_models import ChatEndpoint
 from ..data.dataset import ImageSet
-from ..data.load import as_images
 from ..hierarchy.calibration import ScalingLaw
 from ..lifts.registry import default_source, load_backbone
 from ..looks.proposals import proposed_name
@@ -285,7 +284,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         if not 1 <= count <= MOST_CROPS:
             raise ValueError(f"count must be from 1 to {MOST_CROPS}, not {count}.")
         if images is not None:
-            given = Gallery(data := as_images(images), fitted.stored(data))
+            given = Gallery(data := fitted.images(images), fitted.stored(data))
             return crops_of(replace(fitted, crops={}), concept, [given], count)
         if not (self._galleries or fitted.crops):
             raise ValueError(
@@ -374,7 +373,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         """Give a loaded model its training images back, so that it can refit. Added classes may be left out."""
         data, labels, weights = training_part(X, y, sample_weight)
         self.training_ = examples_again(fitted := self.bottleneck_, data, labels, weights)
-        self._galleries = (Gallery(data, fitted.stored(data)),) if isinstance(data, ImageSet) else ()
+        self._galleries = (Gallery(fitted.images(data), fitted.stored(data)),) if isinstance(data, ImageSet) else ()
         if fitted.familiarity is None:
             known = replace(fitted, familiarity=self.training_.familiarity(self.backbone_))
             self._become(replace(self._history, present=known))

@@ -111,6 +111,7 @@ def _metadata(bottleneck: Bottleneck, resizing: Resizing) -> dict[str, str]:
         ],
         "edits": [f"{edit.action} {edit.concept}" for edit in bottleneck.edits],
         "note": bottleneck.note,
+        "levels": bottleneck.levels,
     }
     return {key: json.dumps(value) for key, value in facts.items()}
 

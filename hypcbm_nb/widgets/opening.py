@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..common.errors import HypCBMWarning, warn
 from ..common.files import PathLike
 from ..data.dataset import ImageSet
@@ -43,7 +45,9 @@ def remembered_split(model: Any, data: ImageSet) -> tuple[ImageSet | None, Image
     trained = trained_rows(model.bottleneck_, data)
     parts = set() if data.splits is None else set(data.splits.tolist())
     if trained is not None and trained.any():
-        return data[trained], data if trained.all() else data[~trained]
+        # A copy of a training image would flatter the counts as much as the image itself.
+        unseen = ~trained if data.copies is None else ~np.isin(data.copies, data.copies[trained])
+        return data[trained], data[unseen] if unseen.any() else data[trained]
     return data.split() if trained is None and "train" in parts and len(parts) > 1 else (None, data)
 
 # %% ../../nbs/api/widgets/opening.ipynb #9b9eaa78

@@ -16,7 +16,6 @@ from ..bottleneck.interventions import Intervention
 from ..common.errors import warn
 from ..data.dataset import without_unlabelled
 from ..data.images import ImageRef
-from ..data.load import as_images
 from .history import History, Plan
 from .keeping import ModelFile
 from .lesson import Lesson
@@ -49,7 +48,7 @@ class Workspace:
     plans, undone = _held_by("history", "plans", "undone")
 
     def __init__(self, model: Any, data: Any, file: ModelFile | None = None) -> None:
-        self.data, self.original, self.model = without_unlabelled(as_images(data)), model, model
+        self.data, self.original, self.model = without_unlabelled(model.bottleneck_.images(data)), model, model
         if not len(self.data):
             raise ValueError("There are no images to explore. Give at least one.")
         self.scoring, self.history = Scoring(self.data, model.bottleneck_), History()
@@ -153,7 +152,7 @@ class Workspace:
         return None if position < 0 else self.model.classes_.tolist()[position]
 
     def _uploaded(self, picture: Any, name: str) -> Photo:
-        ref, uploads = ImageRef.of(picture, name), self.selection.uploads
+        (ref,), uploads = self.model.bottleneck_.images([ImageRef.of(picture, name)]).refs, self.selection.uploads
         uploads.append(Photo(-len(uploads) - 1, ref, self.model.bottleneck_.features([ref.open()])))
         return uploads[-1]
 

@@ -11,7 +11,8 @@ from typing import Any
 
 ROOT = Path(__file__).parent.parent
 CELLS = [
-    "import hypcbm_nb as hc\ntrain, test = hc.load_images('sample-leaves').split()\nmodel = hc.HypCBM(budget=5).fit(train)",
+    "import hypcbm_nb as hc\ntrain, test = hc.load_images('sample-leaves').split()\n"
+    "model = hc.HypCBM(budget=5).fit(train)",
     "hc.explore(model, test)",
     "hc.widgets.ConePlayground()",
 ]

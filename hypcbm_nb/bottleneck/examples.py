@@ -42,8 +42,8 @@ def labelled(X: Any, y: Any = None, unread: bool = False) -> tuple[Any, Array]:
         X = load_images(X)
     stored = (X if isinstance(X, StoredFeatures) else large_array(X)) if unread else None
     data = stored or (features if (features := as_features(X)) is not None else as_images(X))
-    if y is None and getattr(data, "refusal", ""):
-        raise ValueError(cast(ImageSet, data).refusal)
+    if y is None and isinstance(data, ImageSet) and data.refusal:
+        raise ValueError(data.refusal)
     y = getattr(data, "labels", None) if y is None else y
     if y is None:
         raise ValueError(

@@ -144,7 +144,7 @@ class LookScorer(ConeScorer):
             )
         rows, own = self.homes == PHRASE, self.coordinates(PHRASE)
         parts: Any = (self.points[rows, own], self.roots[:, own], self.curvature, self.k, lift.settings["eta"])
-        return RegionConeScorer(lift, *(*parts, self.eta_text), from_examples=self.from_examples[rows])
+        return replace(RegionConeScorer(lift, *parts, from_examples=self.from_examples[rows]), eta_text=self.eta_text)
 
     def of_phrases(self, phrases: Sequence[str]) -> Self:
         return self.of_block(self.phrases.of_phrases(phrases).points, PHRASE)

@@ -58,7 +58,7 @@ def test_a_bank_without_links_gets_measured_ones_that_edits_respect(train, tmp_p
     links, active = model.bank_.links(toys.CLASSES), model.transform(train) > 0
     rates = np.array([active[train.labels == label].mean(0) for label in toys.CLASSES]).T
     assert links.any(0).all() and (rates > rates.mean(1, keepdims=True))[links].all()
-    assert "measured" in model.bank_.source and np.ptp(yes_chances(model.bottleneck_).numpy()) <= 0.25
+    assert not model.bank_.given().classes and np.ptp(yes_chances(model.bottleneck_).numpy()) <= 0.25
     assert "cat" in model.bank_["catlike"].classes and (model.coef_ >= 0).all() and not model.coef_[~links.T].any()
 
 

@@ -103,6 +103,10 @@ def test_a_bank_in_any_shape_reads_back(tmp_path_factory, shape, bank, kind):
         ("a.txt", "# jay\nwing: blue, long\n# owl\nwing: long", {"wing: blue": {"jay"}, "wing: long": {"jay", "owl"}}),
         ("a.csv", "concept,cat,dog\nfur,x,", {"fur": {"cat"}}),
         ("a.csv", "class,concept,present\ncat,wings,no", {"wings": set()}),
+        ("a.txt", "1 black\n2 white", {"black": set(), "white": set()}),
+        ("a.csv", "id,class,concept,by\n0,cat,fur,A\n1,dog,tail,B", {"fur": {"cat"}, "tail": {"dog"}}),
+        ("a.csv", "class,concept,parent\ncat,fur,coat\n,coat,", {"fur": {"cat"}, "coat": set()}),
+        ("a.json", '[{"id": 0, "class": "cat", "concept": "fins", "value": 0}]', {"fins": set()}),
         ("a.csv", "id,concept,notes\n1,fur,", {"fur": set()}),
         ("a.csv", "class,part,description\njay,wing,blue", {"wing: blue": {"jay"}}),
         ("a.csv", 'concept,classes\nfur,"cat, dog"', {"fur": {"cat", "dog"}}),
@@ -119,17 +123,20 @@ def test_the_evident_phrases_and_links(tmp_path, name, text, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "default", "layout", "settled"),
+    ("name", "text", "layout", "settled"),
     [
-        ("a.csv", "name,fur\ncat,yes", {"fur": {"cat"}}, "concept rows", {"cat": {"fur"}}),
-        ("a.csv", ",fur,fins\ncat,1,0", {"fur": {"cat"}, "fins": set()}, "concept rows", {"cat": {"fur"}}),
-        ("a.txt", "cat: fur", {"cat: fur": set()}, "class rows", {"fur": {"cat"}}),
-        ("a.txt", "1 horn\n2 wings", {"horn": set(), "wings": set()}, "phrases", {"1 horn": set(), "2 wings": set()}),
+        ("a.csv", "name,fur\ncat,yes", "concept rows", {"cat": {"fur"}}),
+        ("a.csv", "name,fur\ncat,yes", "class rows", {"fur": {"cat"}}),
+        ("a.txt", "wing: blue", "phrases", {"wing: blue": set()}),
+        ("a.txt", "a long, thin, bent tail", "phrases", {"a long, thin, bent tail": set()}),
+        ("a.csv", ",fur,fins\ncat,1,0", "concept rows", {"cat": {"fur"}}),
+        ("a.txt", "cat: fur", "class rows", {"fur": {"cat"}}),
+        ("a.txt", "1 horn\n2 wings", "phrases", {"1 horn": set(), "2 wings": set()}),
     ],
 )
-def test_two_readings_give_a_notice_that_names_the_other(tmp_path, name, text, default, layout, settled):
-    with pytest.warns(hc.HypCBMWarning, match=f'layout="{layout}"'):
-        assert links(hc.load_concepts(written(tmp_path, text, name))) == default
+def test_two_readings_are_refused_until_one_is_named(tmp_path, name, text, layout, settled):
+    with pytest.raises(ValueError, match=f'layout="{layout}"'):
+        hc.load_concepts(written(tmp_path, text, name))
     assert links(hc.load_concepts(tmp_path / name, layout=layout)) == settled
 
 
@@ -138,11 +145,8 @@ def test_data_frames(tmp_path):
         "fur": {"cat", "dog"}
     }
     assert hc.load_concepts(pd.DataFrame(["fur", "paws"])).names == ["fur", "paws"]
-    with pytest.warns(hc.HypCBMWarning, match="read as classes"):
-        assert links(hc.load_concepts(pd.DataFrame({"cat": ["fur"], "bus": ["door"]}))) == {
-            "fur": {"cat"},
-            "door": {"bus"},
-        }
+    with pytest.raises(ValueError, match='layout="class columns"'):
+        hc.load_concepts(pd.DataFrame({"cat": ["fur"], "bus": ["door"]}))
     with pytest.raises(ValueError, match='layout="class columns"'):
         hc.load_concepts(written(tmp_path, "cat,bus\nfur,door"))
 
@@ -154,8 +158,30 @@ def test_merged_cells_and_several_sheets(tmp_path):
         tmp_path / "b.xlsx", ["B2:C2"], one=[["concept", "cat", "dog"], ["fur", "x"]], two=[["concept"], ["a"]]
     )
     assert links(hc.load_concepts(file, sheet="one")) == {"fur": {"cat", "dog"}}
-    with pytest.warns(hc.HypCBMWarning, match="Lines '3' .* have no class"):
-        hc.load_concepts(written(tmp_path, "class,concept\ncat,fur\n,paws"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "class,concept\ncat,fur\n,paws", "Lines '3' .* have no class"),
+        ("a.csv", "class,concept,value\ncat,fur,0.9\ncat,fins,0.1", "'0.9' under 'value'.*yes or no"),
+        ("a.csv", "class,concept,value\ncat,colour,black", "'black' under 'value'"),
+        ("a.csv", "class,concept,seen\ncat,fur,yes\ncat,fins,no", "'seen'.*head it 'present'"),
+        ("a.csv", "class,concept,seen\ncat,fur,x\ncat,fins,", "'seen'.*head it 'present'"),
+        ("a.csv", "class,concept,weight\ncat,fur,0.8\ncat,fins,0.0", "'weight'"),
+        ("a.csv", "class,concept,how often\ncat,fur,always\ncat,fins,never", "'how often'"),
+        ("a.csv", "class,concept,p\ncat,fur,.9\ncat,fins,.1\ncod,fur,.1\ncod,fins,.9", "'p'"),
+        ("a.csv", "class,concept,link origin\ncat,fur,guessed", "Line 2.*'guessed'"),
+        ("a.json", '[{"class": "cat", "concept": "fins", "score": 0}]', "'score': 0"),
+        ("a.json", '[{"class": "cat", "concept": "fur", "present": 0.9}]', "true or false"),
+        ("a.json", '{"concepts": ["fur"], "links": {"cat": ["fur"]}}', "'links' beside 'concepts'"),
+        ("a.txt", "cat\n- fur\n- paws\ndog\n- snout\n- tail", "'dog' have no bullet"),
+        ("a.txt", "- fur\npaws\n- tail", "'paws' have no bullet"),
+    ],
+)
+def test_what_would_be_dropped_or_linked_wrongly_is_refused(tmp_path, name, text, message):
+    with pytest.raises(ValueError, match=message):
+        hc.load_concepts(written(tmp_path, text, name))
 
 
 def test_a_code_page(tmp_path):

@@ -63,7 +63,7 @@ def test_edits_return_new_banks_and_keep_the_hierarchy():
         ("twice.json", '{"cat": ["a"], "cat": ["b"]}', "'cat' twice"),
         ("comma.json", '{"cat": ["a",]}', "line 1"),
         ("cycle.csv", "concept,parent\na,b\nb,c\nc,a", "cycle: . → . → . → ."),
-        ("newer.json", '{"format": "hypcbm-bank", "version": 2}', "Upgrade"),
+        ("newer.json", '{"format": "hypcbm-bank", "version": 3}', "Upgrade"),
     ],
     ids=lambda value: value[:12],
 )

@@ -13,6 +13,7 @@ from PIL import Image
 import hypcbm_nb as hc
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CHATTY = "Sure! Here are some:\n\n1. **Long tail**: helps with balance\n2. soft fur (usually)\n\nHope this helps!"
 
 
@@ -74,8 +75,8 @@ def test_a_rate_limit_and_an_empty_reply_are_retried(server):
 @pytest.mark.parametrize("failure", [lambda: 429, lambda: time.sleep(1.2) or ""], ids=["rate limit", "time-out"])
 def test_an_outage_loses_no_finished_class(server, failure):
     server.answer, server.llm.timeout = lambda prompt: failure() if "dog" in prompt else CHATTY, 1
-    with pytest.warns(hc.HypCBMWarning, match="No concepts for 'dog'. No reply"):
-        assert hc.generate_concepts(["cat", "dog"], server.llm).classes == ["cat"]
+    with pytest.raises(ValueError, match=r"No concepts for 'dog'. No reply"):
+        hc.generate_concepts(["cat", "dog"], server.llm)
     server.answer, server.requests = lambda prompt: CHATTY, []
     assert hc.generate_concepts(["cat", "dog"], server.llm).classes == ["cat", "dog"]
     assert all("dog" in prompt for _, _, prompt in server.requests)
@@ -106,11 +107,20 @@ def test_reasoning_is_neither_a_concept_nor_cached(server, empty_cache, content)
     assert {file.read_text().strip() for file in (empty_cache / "replies").iterdir()} == {"- fur"}
 
 
-def test_a_reply_that_the_release_cached_as_a_printed_list_is_asked_for_again(server, empty_cache):
-    expected = hc.generate_concepts(["cat"], server.llm)
-    for file in (empty_cache / "replies").iterdir():
-        file.write_text(str([{"type": "text", "text": "fur"}]))
-    assert hc.generate_concepts(["cat"], server.llm) == expected
+@pytest.mark.parametrize("content", ["- fur\n- long whis", None])
+@pytest.mark.parametrize("reason", ["length", "MAX_TOKENS", "content_filter"])
+def test_a_reply_that_was_cut_off_is_an_error_and_is_not_cached(server, reason, content):
+    server.answer = lambda prompt: (200, {"choices": [{"message": {"content": content}, "finish_reason": reason}]})
+    with pytest.raises(ValueError, match=r"cut off.*limit"):
+        hc.generate_concepts(["cat"], server.llm)
+    server.answer = lambda prompt: "- long whiskers"
+    assert hc.generate_concepts(["cat"], server.llm).names == ["long whiskers"]
+
+
+def test_a_local_model_that_runs_out_of_tokens_is_an_error(empty_cache):
+    with pytest.raises(ValueError, match=r"cut off after 5 tokens.*max_new_tokens"):
+        hc.generate_concepts(["dog"], hc.LocalLanguageModel(SMALL, max_new_tokens=5))
+    assert not (empty_cache / "replies").exists()
 
 
 @pytest.mark.parametrize("ending", ["?api-version=1", "/?api-version=1", "/chat/completions?api-version=1"])
@@ -163,6 +173,6 @@ def test_a_prompt_to_paste_and_its_reply():
 
 
 def test_a_real_small_model():
-    llm = hc.LocalLanguageModel("HuggingFaceTB/SmolLM2-135M-Instruct", max_new_tokens=48)
+    llm = hc.LocalLanguageModel(SMALL)
     bank = hc.generate_concepts(["dog"], llm)
     assert len(bank) >= 2 and bank.classes == ["dog"] and all(len(name) <= 40 for name in bank.names)

@@ -16,8 +16,8 @@ from torch import Tensor
 from .core import Bottleneck
 from .edits import pinned_weights
 from .interventions import Intervention, intervene
+from .links import given_links
 from ..common.errors import check_choice, warn
-from ..concepts.bank import MEASURED_LINKS
 from ..hierarchy.implications import implications, resolved
 
 # %% ../../nbs/api/bottleneck/answers.ipynb #14fc5c9d
@@ -28,8 +28,9 @@ _FEW_IMAGES = 10
 
 def yes_chances(bottleneck: Bottleneck) -> Tensor:
     """(concepts, classes) chances of the answer yes."""
-    links = bottleneck.inherited_links & (MEASURED_LINKS not in bottleneck.bank.source)
-    stated = torch.where(links.any(1, keepdim=True) & links.any(0), _SLIP + _LINK * links, _UNLINKED)
+    links = given_links(bottleneck)
+    known = links.any(1, keepdim=True) & links.any(0) & (links | ~bottleneck.inherited_links)
+    stated = torch.where(known, _SLIP + _LINK * links, _UNLINKED)
     chances = (stated + _SEEN * bottleneck.scale.class_rates).clamp(max=1 - _SLIP)
     trust = 1 / (1 + (_FEW_IMAGES / bottleneck.scale.class_size) ** 2)
     return torch.lerp(chances.mean(1, keepdim=True), chances, trust)

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..common.errors import listing, warn
-from .bank import MEASURED_LINKS, Concept, ConceptBank, concept_key
+from .bank import Concept, ConceptBank, concept_key
 from .search import Photos, candidates, confirmations, names_and_kin, trust
 from .selection import choose, class_rates, measured_links
 from .senses import choose_senses, wordnet_pairs
@@ -93,7 +93,7 @@ def _warn_about_classes(shown: Tensor, targets: Tensor, classes: Sequence[Any]) 
         )
 
 # %% ../../nbs/api/concepts/discovery.ipynb #083a9bff
-SOURCE = f"discovered in the photos, from model-labelled lists and WordNet 3.0; {MEASURED_LINKS}"
+SOURCE = "discovered in the photos, from model-labelled lists and WordNet 3.0"
 
 
 def discovered(
@@ -133,6 +133,7 @@ def discovered(
     written = {concept_key(concept.name): concept for concept in proposed or ()}
     for place in range(len(chosen)):
         concept = written.get(concept_key(concepts[place].name), concepts[place])
-        concepts[place] = replace(concept, classes=tuple(str(classes[c]) for c in links[place].nonzero()[:, 0]))
+        labels = tuple(str(classes[c]) for c in links[place].nonzero()[:, 0])
+        concepts[place] = replace(concept, classes=labels, measured=labels)
     _warn_about_classes(torch.cat([present[:, : len(given)] > 0.5, shown[:, chosen]], 1), photos.targets, classes)
     return ConceptBank([*(own or ()), *concepts], "; ".join(filter(None, [own.source if own else "", SOURCE])))

@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from ..common.errors import listing, warn
+from ..common.errors import listing
 from ..common.files import cache_folder, write_atomically
 from ..common.names import readable
 from ..common.progress import progress
 from .bank import Concept, ConceptBank
+from .language_models import CutOffError
 from .offline import wordnet_concepts
 from .replies import LONGEST_PHRASE, answer_text, reply_items
 from .wordnet import bare
@@ -32,16 +33,24 @@ _STYLE = " Write one item per line, each starting with a dash, in at most four w
 # %% ../../nbs/api/concepts/generate.ipynb #607702ab
 def _ask(llm: Callable[[str], str], question: str) -> list[str]:
     name = getattr(llm, "name", None)
-    file = cache_folder() / "replies" / f"{hashlib.sha256(json.dumps([name, question]).encode()).hexdigest()}.txt"
-    cached = file.read_text("utf-8", "replace") if name and file.is_file() else ""
-    # Release 0.1.0 stored a reply that came in parts as Python prints it.
-    if not cached.startswith("[{'") and (items := reply_items(cached)):
+    # The key names the rule, because replies that were stored without it may have been cut off.
+    key = hashlib.sha256(json.dumps([name, question, "finished"]).encode()).hexdigest()
+    file = cache_folder() / "replies" / f"{key}.txt"
+    if name and file.is_file() and (items := reply_items(file.read_text("utf-8", "replace"))):
         return items
+    cut_off = None
     for style in (_STYLE, " Answer with a bulleted list of short phrases only."):
-        if items := reply_items(reply := answer_text(llm(question + style))):
+        try:
+            reply = answer_text(llm(question + style))
+        except CutOffError as error:
+            cut_off = error
+            continue
+        if items := reply_items(reply):
             if name:
                 write_atomically(file, reply.encode())
             return items
+    if cut_off:
+        raise cut_off
     return []
 
 # %% ../../nbs/api/concepts/generate.ipynb #a98a7070
@@ -98,10 +107,7 @@ def generate_concepts(
                 break
             bar.update()
     if missing := [label for label in labels if not found.get(label)]:
-        message = f"No concepts for {listing(missing)}. {cause} Run it again to continue, or try another model."
-        if len(missing) == len(labels):
-            raise ValueError(message)
-        warn(message)
+        raise ValueError(f"No concepts for {listing(missing)}. {cause} Run it again to continue, or try another model.")
     writer = getattr(llm, "model", None) or getattr(llm, "name", "a language model")
     return ConceptBank([concept for concepts in found.values() for concept in concepts], f"model-labelled by {writer}")
 

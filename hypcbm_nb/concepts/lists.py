@@ -26,11 +26,17 @@ def listed_phrases(text: str) -> list[str]:
 _NUMBERED = re.compile(r"(\d+)(?: *[-–,:;.)] *| +)(?=[^\d\s])")
 
 
+_COUNTED = re.compile(r"\d+ [^:]*(?:[^\Wsu]s|feet|teeth|ae)\b[^:]*")
+
+
 def _is_numbered(lines: Sequence[str]) -> bool:
     numbers = [int(match[1][:9]) if (match := _NUMBERED.match(line)) else None for line in lines]
     counting = len(lines) > 1 and numbers in (list(range(len(lines))), list(range(1, len(lines) + 1)))
-    if counting and len(lines) < 5 and re.match(r"\d+ \w[^:]*$", lines[0]):
-        warn(f'Took the numbers in {listing(lines, 2)} for line numbers. To keep them, pass layout="phrases".')
+    if counting and len(lines) < 10 and numbers[0] == 1 and all(map(_COUNTED.fullmatch, lines[1:])):
+        raise ValueError(
+            f"The numbers in {listing(lines, 3)} may be line numbers or counts. Put a full stop after line numbers, "
+            'or keep counts by passing layout="phrases".'
+        )
     return counting
 
 # %% ../../nbs/api/concepts/lists.ipynb #b3d63f70
@@ -44,9 +50,9 @@ def _is_paired(phrases: Sequence[str], ask: bool) -> bool:
     if 2 * sum("\t" in pair[0] or len(listed_phrases(pair[2][:1000])) > 1 for pair in pairs) >= len(pairs):
         return True
     if ask:
-        warn(
-            f"Lines such as {pairs[0][0][:60]!r} were read as one concept each. If each starts with a class, "
-            'pass layout="class rows"; if not, layout="phrases" ends this notice.'
+        raise ValueError(
+            f"A line such as {pairs[0][0][:60]!r} may be a class and its concept, or one concept. "
+            'Pass layout="class rows" or layout="phrases".'
         )
     return False
 
@@ -60,7 +66,11 @@ def _heading(line: str) -> str | None:
     return None
 
 
-def _sections(lines: Sequence[str]) -> dict[str, list[str]]:
+def _is_sentence(line: str) -> bool:
+    return line.rstrip('*_)"”').endswith((".", "!", "?", "…")) or len(line.split()) > 8
+
+
+def _sections(lines: Sequence[str], keep_all: bool) -> dict[str, list[str]]:
     sections, heading = dict[str, list[str]](), ""
     for line in lines:
         if (name := _heading(line)) is not None:
@@ -68,9 +78,15 @@ def _sections(lines: Sequence[str]) -> dict[str, list[str]]:
         elif line.strip("-=*_,; \u200b\ufeff") and not line.startswith("```"):
             sections.setdefault(heading, []).append(line)
     sample = [line for items in sections.values() for line in items[:1000]][:10_000]
-    if 2 * sum(bool(LIST_MARKER.match(line)) for line in sample) <= len(sample):
+    if keep_all or 2 * sum(bool(LIST_MARKER.match(line)) for line in sample) <= len(sample):
         return sections
     if remarks := [line for items in sections.values() for line in items if not LIST_MARKER.match(line)]:
+        title = remarks[0] == lines[0]
+        if unclear := [line for line in remarks[title:] if not _is_sentence(line)]:
+            raise ValueError(
+                f"The lines {listing(unclear, 3)} have no bullet, unlike the others. Give a concept a bullet, "
+                "end a class with a colon, and delete a remark."
+            )
         warn(f"Left out lines that are not items of the list: {listing(remarks, 3)}. Give them a bullet to keep them.")
         left_out = set(remarks)
         sections = {name: [line for line in items if line not in left_out] for name, items in sections.items()}
@@ -83,7 +99,10 @@ def _concepts(sections: dict[str, list[str]], layout: str | None) -> Iterator[Co
     numbered = layout != "phrases" and _is_numbered(sample)
     paired = layout == "class rows" or (not layout and _is_paired(list(map(without_list_marks, sample)), not linked))
     if not (layout or paired) and len(sample) == 1 and len(listed_phrases(sample[0][:1000])) > 2:
-        warn(f"The bank is the one concept {sample[0][:60]!r}. If it is several, write each on its own line.")
+        raise ValueError(
+            f"The bank's one line, {sample[0][:60]!r}, may be one concept or several. Write each on its own line, "
+            'or pass layout="phrases".'
+        )
     for name, lines in sections.items():
         classes = (name,) if linked and name else ()
         for line in lines:
@@ -102,4 +121,4 @@ def bank_from_text(text: str, layout: str | None = None) -> ConceptBank:
     check_limit("The number of lines in the bank", text.count("\n"), MAX_BANK_LINES, "Is it really a bank?")
     lines = list(filter(None, map(str.strip, text.splitlines())))
     check_limit("The length of a line", max(map(len, lines), default=0), MAX_BANK_LINE_LENGTH, "Is it really a bank?")
-    return ConceptBank(_concepts(_sections(lines), layout))
+    return ConceptBank(_concepts(_sections(lines, layout == "phrases"), layout))

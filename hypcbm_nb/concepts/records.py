@@ -12,14 +12,14 @@ from typing import Any
 import pandas as pd
 
 from ..common.answers import answers, are_answers, is_tick
-from ..common.errors import listing, warn
+from ..common.errors import listing
 from ..common.limits import MAX_JSON_DEPTH, check_limit
 from ..common.names import tidy
 from ..common.tables import header_key
 from ..common.text import without_list_marks
 from .bank import BANK_FORMAT, BANK_VERSION, Concept, ConceptBank, several
 from .lists import listed_phrases
-from .tables import bank_from_table
+from .tables import bank_from_table, denies, is_measured
 
 # %% ../../nbs/api/concepts/records.ipynb #35ff2368
 def _texts(values: Any, where: str) -> tuple[str, ...]:
@@ -29,15 +29,22 @@ def _texts(values: Any, where: str) -> tuple[str, ...]:
     return tuple(item for item in items if tidy(item))
 
 
+# Version 1 said for the whole bank, in these words of its `source`, that its links were measured.
+_MEASURED_IN_VERSION_1 = "class links measured from the photos"
+
+
 def _own_format(data: Mapping[str, Any], origin: object) -> Iterator[Concept]:
-    if data.get("version") != BANK_VERSION:
+    if data.get("version") not in (1, BANK_VERSION):
         raise ValueError(f"'{origin}' is a bank of format version {data.get('version')}. Upgrade hypcbm-nb to read it.")
     rows = data.get("concepts")
     if not isinstance(rows, list) or not all(isinstance(row, dict) and "name" in row for row in rows):
         raise ValueError(f"'concepts' in '{origin}' must be a list of objects, each with a name.")
+    all_measured = data["version"] == 1 and _MEASURED_IN_VERSION_1 in str(data.get("source", ""))
     for row in rows:
-        classes, parents = (_texts(row.get(key, []), f"The {key} of {row['name']!r}") for key in ("classes", "parents"))
-        yield Concept(row["name"], classes, parents, str(row.get("kind", "")))
+        classes, parents, measured = (
+            _texts(row.get(key, []), f"The {key} of {row['name']!r}") for key in ("classes", "parents", "measured")
+        )
+        yield Concept(row["name"], classes, parents, str(row.get("kind", "")), classes if all_measured else measured)
 
 # %% ../../nbs/api/concepts/records.ipynb #8f8006af
 _WRAPPERS: tuple[str, ...] = (
@@ -54,6 +61,8 @@ _WRAPPERS: tuple[str, ...] = (
 _WRAPPERS += ("bank", "conceptbank", "conceptlist", "conceptset")
 _CLASS_KEYS = ("class", "classname", "label", "classes", "labels", "category", "species")
 _NAME_KEYS = ("concept", "conceptname", "phrase", "attribute", "name", "text")
+_PRESENT_KEYS = ("present", "ispresent", "has", "applies", "linked", "value")
+_REMARKS = ("labels", "classnames", "metadata", "meta", "info", "notes", "authors", "sources", "references", "synonyms")
 _NESTED = (Mapping, list, tuple)
 
 
@@ -65,20 +74,43 @@ def _wrapper(fields: Mapping[str, Any], where: str) -> str | None:
     nested = [key for key, value in fields.items() if isinstance(value, _NESTED)]
     key = "concepts" if "concepts" in fields else next((key for key in nested if key in _WRAPPERS), None)
     # The names of the classes alone say nothing more.
-    idle = ("classes", "labels", "metadata") if key == "concepts" else ("classes",)
+    idle = ("classes", *_REMARKS) if key == "concepts" else ("classes",)
     others = [other for other in nested if other not in (key, *idle)]
     if key == "concepts" and others:
-        warn(f"{where} has 'concepts', so its keys {listing(others)} were left out. Move any concepts there.")
-    return key if key == "concepts" or not others else None
+        raise ValueError(
+            f"{where} has {listing(others)} beside 'concepts', and they may hold concepts or links too. "
+            "Move those under 'concepts', and anything else under 'metadata'."
+        )
+    return None if others else key
 
 # %% ../../nbs/api/concepts/records.ipynb #0cb48f8f
-def _record(fields: Mapping[str, Any], classes: tuple[str, ...]) -> Concept:
-    linked = is_tick(str(_field(fields, ("present", "ispresent", "has", "applies"), "yes")))
+def _holds(fields: Mapping[str, Any], where: str) -> bool:
+    """Whether a record's link holds."""
+    key = next((key for key in _PRESENT_KEYS if key in fields), None)
+    if key is None:
+        doubts = [
+            key for key, value in fields.items() if isinstance(value, str | int | float) and denies(key, str(value))
+        ]
+        if doubts := [key for key in doubts if key not in (*_CLASS_KEYS, *_NAME_KEYS, "parent", "kind", "type")]:
+            raise ValueError(
+                f"{where} has a record with {doubts[0]!r}: {fields[doubts[0]]!r}. If that says that its link does not "
+                "hold, write 'present': false. If not, remove it."
+            )
+        return True
+    if is_tick(said := str(fields[key])):
+        return True
+    if not are_answers(pd.DataFrame([[said, "no"]])):
+        raise ValueError(f"{where} has a record with {key!r}: {said[:60]!r}. Write true or false.")
+    return False
+
+
+def _record(fields: Mapping[str, Any], classes: tuple[str, ...], where: str) -> Concept:
     classes, parents = several(_field(fields, _CLASS_KEYS, classes)), several(_field(fields, ("parent", "parents"), ()))
+    classes = tuple(filter(None, classes)) if any(classes) and _holds(fields, where) else ()
+    by_origin = classes * is_measured(str(_field(fields, ("linkorigin",), "")), where)
+    measured = by_origin or several(_field(fields, ("measured",), ()))
     kind = str(_field(fields, ("kind", "type"), "")).lower()
-    return Concept(
-        _field(fields, _NAME_KEYS), tuple(filter(None, classes)) * linked, tuple(filter(None, parents)), kind
-    )
+    return Concept(_field(fields, _NAME_KEYS), classes, tuple(filter(None, parents)), kind, measured)
 
 
 def _of_class(entry: Mapping[Any, Any], label: str, where: str) -> Iterator[Concept]:
@@ -124,7 +156,7 @@ def _from_mapping(
         own = classes or ((str(label),) if isinstance(label, str | int) else ())
         yield from _concepts(inner, own, where, depth)
     elif named:
-        yield _record(fields, classes)
+        yield _record(fields, classes, where)
     elif classes and "concept" in fields:
         yield from _concepts(fields["concept"], classes, where, depth)
     elif classes:

@@ -48,12 +48,15 @@ def reply_items(reply: str) -> list[str]:
     return list({head.lower(): head for head in heads if 1 < len(head) <= LONGEST_PHRASE}.values())
 
 # %% ../../nbs/api/concepts/replies.ipynb #93a49a4b
-def concepts_from_reply(reply: str) -> ConceptBank:
-    """The bank in a pasted reply: JSON with any chatter around it, or lists under class headings."""
+def concepts_from_reply(reply: str, *, layout: str | None = None) -> ConceptBank:
+    """The bank in a pasted reply: JSON with any chatter around it, or lists under class headings.
+
+    `layout` is as for `load_concepts`.
+    """
     text = answer_text(reply)
     if start := re.search(r'(?m)\[\s*\{\s*"|\{\s*"|^\[\s*"', text):
         end = text.rfind("]" if start[0][0] == "[" else "}") + 1 or None
         bank = bank_from_data(parse_json(text[start.start() : end], "the reply"), "the reply")
     else:
-        bank = bank_from_text(text)
+        bank = bank_from_text(text, layout)
     return ConceptBank(bank, "model-labelled by a language model")

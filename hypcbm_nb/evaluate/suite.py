@@ -159,7 +159,7 @@ def _anec_baselines(s: Study) -> pd.DataFrame:
 
 # %% ../../nbs/api/evaluate/suite.ipynb #32d2e571
 def _anec_discovered(s: Study) -> pd.DataFrame:
-    model = refit(s.methods["HypCBM"], s.train, concepts=None)
+    model = refit(s.methods["HypCBM"], s.train, concepts=None, budgets=s.budgets)
     table = anec(model, s.train, s.test, s.budgets, probe=False, interpolate=False)
     return table.assign(method="HypCBM, with no bank given", concepts=len(model.concepts_))
 

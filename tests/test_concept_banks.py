@@ -1,3 +1,4 @@
+import ast
 import json
 
 import numpy as np
@@ -7,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hypcbm_nb as hc
-from hypcbm_nb.concepts.senses import choose_senses
+from hypcbm_nb.concepts.senses import choose_senses, wordnet_pairs
 from hypcbm_nb.concepts.wordnet import wordnet
+from hypcbm_nb.lifts.order import concept_order
 
 
 def read(tmp_path, name, text, encoding="utf-8"):
@@ -105,6 +107,43 @@ def test_senses_follow_the_other_classes():
     assert all("animal" in lineage(name, animals) for name in animals)
     assert "device" in lineage("mouse", ["mouse", "keyboard", "printer", "scanner", "joystick", "modem"])
     assert "device" in lineage("crane", ["crane", *animals], overrides={"crane": "device"})
+
+
+@pytest.mark.parametrize(
+    ("classes", "kind"),
+    [
+        ("monitor, keyboard, mouse", "electronic device"),
+        ("monitor, gecko, iguana", "lizard"),
+        ("mole, wart, freckle", "blemish"),
+        ("mole, shrew, hedgehog", "mammal"),
+        ("crane, excavator, bulldozer", "lifting device"),
+        ("crane, heron", "wading bird"),
+        ("leaf mold, early blight, late blight", "fungus"),
+        ("Tomato___Leaf_Mold, Tomato___Early_blight, Tomato___Late_blight", "fungus"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:WordNet has no real concepts")
+def test_the_other_classes_settle_a_name(classes, kind):
+    names = classes.split(", ")
+    assert names[0] in hc.generate_concepts(names)[kind].classes
+
+
+@pytest.mark.parametrize(
+    "classes", ["monitor, cat", "mole, healthy", "crane, truck, dog", "leaf mold", "bat, ball, glove"]
+)
+def test_a_name_that_they_do_not_settle_is_asked_about(classes):
+    names = classes.split(", ")
+    with pytest.raises(ValueError, match=f"'{names[0]}' may be .* or .*senses=") as question:
+        hc.generate_concepts(names)
+    answer = ast.literal_eval(str(question.value).partition("senses=")[2].removesuffix(")."))
+    assert names[0] in hc.generate_concepts(names, senses=answer).classes
+
+
+def test_an_ambiguous_concept_gets_no_parent_by_guess():
+    names = ["monitor", "mole", "crane", "leaf mold", "grey mold", "heron", "person", "food", "bird", "container"]
+    assert wordnet_pairs(names) == [("heron", "bird")]
+    order = concept_order(hc.ConceptBank(names), None)
+    assert [(names[c], names[p]) for c, p in zip(order.child, order.parent, strict=True)] == [("heron", "bird")]
 
 
 def test_wordnet_describes_classes_without_their_names():

@@ -110,6 +110,8 @@ def test_candidates_face_the_photos_and_a_users_bank_is_kept(pair):
     longer = hc.discover_concepts(data, backbone=pair, extend=own, size=2)
     assert list(longer)[:3] == list(own) and 3 < len(longer.scored) <= 5
     assert not any(concept.classes == ("jay",) for concept in list(longer)[3:])
+    assert longer.given().classes == own.classes and all(c.measured == c.classes for c in list(longer)[3:])
+    assert any(concept.measured for concept in longer)
 
 
 def test_hard_data_gives_a_bank_or_names_the_cause(pair):

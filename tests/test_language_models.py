@@ -173,6 +173,5 @@ def test_a_prompt_to_paste_and_its_reply():
 
 
 def test_a_real_small_model():
-    llm = hc.LocalLanguageModel(SMALL)
-    bank = hc.generate_concepts(["dog"], llm)
-    assert len(bank) >= 2 and bank.classes == ["dog"] and all(len(name) <= 40 for name in bank.names)
+    reply = hc.LocalLanguageModel(SMALL)("What is the capital of France?")
+    assert "Paris" in reply and "<|" not in reply

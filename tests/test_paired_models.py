@@ -9,11 +9,13 @@ import toys
 import transformers
 from click.testing import CliRunner
 from PIL import Image
+from pretend_gpu import pretend_gpu
 from torch.nn.functional import normalize
 
 import hypcbm_nb as hc
 from hypcbm_nb.cli import main
 from hypcbm_nb.lifts.phrases import EVERYDAY
+from hypcbm_nb.lifts.registry import describe_backbone, restore_backbone
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
 SQUARE = {"height": 32, "width": 32}
@@ -45,7 +47,7 @@ def write_model(family, folder):
 def test_a_folder_gives_the_vectors_of_transformers(family, tmp_path, empty_cache):
     network, processor = write_model(family, tmp_path / "model")
     backbone = hc.load_backbone(tmp_path / "model", device="cpu")
-    picture = toys.images(1)[0].resize((32, 32))
+    picture = toys.images(1)[0].resize((96, 24) if family == "Siglip2" else (32, 32))
     padding = {} if family == "CLIP" else {"padding": "max_length", "max_length": 8}
     tokens = processor.tokenizer(["a long tail"], return_tensors="pt", **padding).input_ids
     with torch.no_grad():
@@ -54,7 +56,9 @@ def test_a_folder_gives_the_vectors_of_transformers(family, tmp_path, empty_cach
     ours = backbone.encode_text(["a long tail", "a pile of stones"])[:1]
     assert normalize(ours) @ theirs.text_embeds.T > 0.999
     assert backbone.regions(backbone.features([picture])).shape[1] == (16 if family == "Siglip" else 0)
-    assert hc.HypCBM(toys.bank(), backbone, budgets=()).fit(toys.images(5)).backbone_.tag == "grounded"
+    model = hc.HypCBM(toys.bank(), backbone, budgets=()).fit(data := toys.images(5))
+    loaded = hc.load(model.save(tmp_path / "saved"), device="cpu")
+    assert model.backbone_.tag == "grounded" and np.array_equal(loaded.predict_proba(data), model.predict_proba(data))
 
 
 def test_the_first_siglips_sentencepiece_vocabulary_is_read(tmp_path, empty_cache):
@@ -100,24 +104,55 @@ def test_int8_is_near_float32_whatever_the_batch(family, tmp_path, empty_cache):
         assert (ours * theirs).sum(1).min() > 0.99
 
 
-@pytest.mark.parametrize(
-    ("int8", "bfloat16", "chosen"), [(True, True, "int8"), (True, False, "int8"), (False, False, "float32")]
-)
-def test_a_saved_model_takes_the_path_of_the_machine(siglip, tmp_path, monkeypatch, int8, bfloat16, chosen):
-    data = toys.images(8)
-    monkeypatch.setenv("HYPCBM_PRECISION", "bfloat16")
-    model = hc.HypCBM(toys.bank(), hc.load_backbone(siglip, precision="fast", device="cpu"), budgets=()).fit(data)
-    monkeypatch.delenv("HYPCBM_PRECISION")
+def processor_with(monkeypatch, formats):
     for instructions in ("_is_vnni_supported", "_is_avx2_supported"):
-        monkeypatch.setattr(torch.cpu, instructions, lambda: int8)
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bfloat16)
-    moved = hc.load(model.save(tmp_path / "model.safetensors"), device="cpu")
-    encoders = [each.backbone_.flat().image_encoder for each in (model, moved)]
-    assert [encoder.precision for encoder in encoders] == ["bfloat16", chosen]
-    assert np.abs(moved.predict_proba(data) - model.predict_proba(data)).mean() < 0.02
+        monkeypatch.setattr(torch.cpu, instructions, lambda: "int8" in formats)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: "bfloat16" in formats)
+
+
+def precisions(model):
+    return {model.backbone_.image_encoder.precision, model.backbone_.text_encoder.precision}
+
+
+@pytest.mark.parametrize("used", ["int8", "bfloat16", "float32"])
+def test_a_saved_model_keeps_its_precision_or_else_its_predictions(siglip, tmp_path, monkeypatch, used):
+    data = toys.images(8)
+    processor_with(monkeypatch, [used])
+    model = hc.HypCBM(toys.bank(), hc.load_backbone(siglip, precision="fast", device="cpu"), budgets=()).fit(data)
+    file, expected = model.save(tmp_path / "model.safetensors"), model.predict_proba(data)
+    assert b"fast" not in file.read_bytes()
+    processor_with(monkeypatch, ["int8", "bfloat16"])
+    same = hc.load(file, device="cpu")
+    assert precisions(same) == {used} and np.array_equal(same.predict_proba(data), expected)
+    processor_with(monkeypatch, [])
+    moved = hc.load(file, device="cpu")
+    assert precisions(moved) == {"float32"} and np.abs(moved.predict_proba(data) - expected).mean() < 0.02
+    sure = np.diff(np.sort(expected)[:, -2:])[:, 0] > 0.1
+    assert sure.mean() > 0.5 and np.array_equal(moved.predict(data)[sure], model.predict(data)[sure])
+    with pretend_gpu() as gpu:
+        assert precisions(hc.load(file, device=gpu)) == {"float32"}
+    monkeypatch.setenv("HYPCBM_PRECISION", "bfloat16")
+    assert precisions(hc.load(file, device="cpu")) == {"bfloat16"}
     monkeypatch.setenv("HYPCBM_PRECISION", "int4")
     with pytest.raises(ValueError, match="HYPCBM_PRECISION"):
         hc.load_backbone(siglip, precision="fast")
+
+
+def test_a_backbone_that_moves_to_a_gpu_takes_the_gpus_format(siglip):
+    backbone = hc.load_backbone(siglip, precision="fast", device="cpu")
+    with pretend_gpu() as gpu:
+        assert hc.load_backbone(backbone, device=gpu).image_encoder.precision == "float16"
+
+
+def test_a_naflex_model_that_was_saved_with_squeezed_pictures_keeps_them(tmp_path, empty_cache):
+    network, processor = write_model("Siglip2", tmp_path / "model")
+    backbone, picture = hc.load_backbone(tmp_path / "model", device="cpu"), toys.images(1)[0].resize((96, 24))
+    record, tensors = describe_backbone(backbone)
+    del record["image"]["arguments"]["own_shape"]
+    square = processor.image_processor(images=picture.resize((32, 32), Image.Resampling.BILINEAR), return_tensors="pt")
+    theirs, own_shape = network.get_image_features(**square).pooler_output, backbone.features([picture])
+    stored = restore_backbone(record, tensors, backbone.device).features([picture])
+    assert torch.allclose(stored, theirs, atol=1e-4) and not torch.allclose(own_shape, theirs, atol=1e-2)
 
 
 def test_a_large_jpeg_is_reduced_as_it_is_decoded_and_stays_upright(siglip, tmp_path, empty_cache, monkeypatch):

@@ -146,7 +146,8 @@ def cache_info() -> pd.DataFrame:
     for name, folder in _folders().items():
         shards, vectors = list(folder.glob("*.npy")), 0
         for shard in shards:
-            with contextlib.suppress(OSError, ValueError, EOFError):
+            # A damaged header can raise almost anything, and holds no vectors that can be used.
+            with contextlib.suppress(Exception):
                 vectors += len(np.load(shard, mmap_mode="r"))
         rows.append((name, vectors, sum(shard.stat().st_size for shard in shards) / 1e6, str(folder)))
     return pd.DataFrame(rows, columns=["encoder", "vectors", "megabytes", "folder"])

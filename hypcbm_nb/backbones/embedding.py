@@ -83,7 +83,8 @@ def embed_texts(encoder: Encoder, texts: Sequence[str]) -> Array:
     """(N, D) vectors of `texts`, from the cache where possible."""
     if isinstance(texts, str) or not len(texts):
         raise ValueError("Give a list of one or more phrases, such as ['a dog'].")
-    cache, keys = _cache_of(encoder, "text"), {text: digest(text.encode()) for text in texts}
+    # An encoder refuses what it would cut. Vectors under the bare text's key may be of cut phrases, so are not used.
+    cache, keys = _cache_of(encoder, "text"), {text: digest(f"uncut\0{text}".encode()) for text in texts}
     found = cache.get(list(keys.values()))
     # Phrases of one length need no padding.
     missing = sorted((text for text, key in keys.items() if key not in found), key=len)

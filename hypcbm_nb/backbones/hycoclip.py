@@ -7,7 +7,7 @@ __all__ = ['CHECKPOINTS', 'CheckpointImageEncoder', 'CheckpointTextEncoder', 'id
 
 # %% ../../nbs/api/backbones/hycoclip.ipynb #e952e51e
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from .encoders import ImageEncoder, Pretrained
+from .openclip import whole_tokens
 from ..common.errors import warn
 from ..common.hub import hub_file
 
@@ -113,10 +114,14 @@ class CheckpointTextEncoder(_Tower):
         names = _TEXT_NAMES | {"resblocks": "transformer.resblocks"}
         return self._filled(TextTransformer(proj_type="none"), "textual", names)
 
-    def encode(self, items: Sequence[str]) -> Any:
-        import open_clip
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from open_clip.tokenizer import SimpleTokenizer
 
-        return self.network(open_clip.tokenize(list(items)).to(self.device))
+        return SimpleTokenizer()
+
+    def encode(self, items: Sequence[str]) -> Any:
+        return self.network(whole_tokens(self._tokenizer, items).to(self.device))
 
 # %% ../../nbs/api/backbones/hycoclip.ipynb #3f43ec74
 @cache

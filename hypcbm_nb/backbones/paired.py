@@ -16,7 +16,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .encoders import ImageEncoder, Pretrained, resolve_precision
+from hypcbm_nb.backbones.encoders import (
+    BUILDING,
+    IMAGE_FILES,
+    TOKENIZER_FILES,
+    ImageEncoder,
+    Pretrained,
+    check_lengths,
+    resolve_precision,
+    without_long_ends,
+)
 from .int8_towers import Int8ImageTower, Int8TextTower, has_int8_towers
 from .regions import LEVELS, REGIONS, patch_vectors, pool_regions, to_levels
 from ..common.hub import from_pretrained, hub_file
@@ -25,6 +34,10 @@ from ..common.hub import from_pretrained, hub_file
 def has_two_towers(source: str) -> bool:
     """Whether a hub id or folder holds an image-text model."""
     return {"text_config", "vision_config"} <= set(json.loads(hub_file(source, ["config.json"]).read_bytes()))
+
+
+def _vectors(output: Any) -> Tensor:
+    return torch.as_tensor(getattr(output, "pooler_output", output))
 
 
 def _tower(encoder: Pretrained, unused: str) -> Any:
@@ -43,13 +56,13 @@ def _tower(encoder: Pretrained, unused: str) -> Any:
 class PairedImageEncoder(ImageEncoder):
     """The image tower. A row is the whole picture's `width` numbers, followed by those of each of its `regions`."""
 
-    tag = "whole-image"
+    tag, fetched_later = "whole-image", IMAGE_FILES
 
     def __init__(self, source: str, precision: str = "auto", **options: Any) -> None:
         # Settings from a model file spare the seconds that importing transformers takes.
         self._restored = "resolution" in options
         super().__init__(source, precision, **options)
-        self.regions, self.width = self.options["regions"], self.options["width"]
+        self.regions, self.width = self.options["regions"], self.options.get("width", 0)
         # A phone's photo takes longer to decode whole than to embed. At twice the input's side, little is lost.
         self.enough_pixels = 2 * self.resolution
         self.byte_columns = (self.width, LEVELS) if self.regions else None
@@ -78,12 +91,14 @@ class PairedImageEncoder(ImageEncoder):
             "resample": int(processor.resample),
         }
         layout = {"regions": regions, "width": config.vision_config.hidden_size if regions else None}
-        return {"resolution": side, "flexible": flexible} | look | layout
+        return {"resolution": side, "flexible": flexible, "own_shape": flexible} | look | layout
 
     @property
     def name(self) -> str:
         """Everything that the output depends on."""
-        return f"{super().name} uncropped {self.options['resample']}"
+        return f"{super().name} uncropped {self.options['resample']}" + " own shape" * bool(
+            self.options.get("own_shape")
+        )
 
     def _load(self) -> Any:
         return _tower(self, unused="text_model")
@@ -96,7 +111,11 @@ class PairedImageEncoder(ImageEncoder):
     def _int8_tower(self) -> Int8ImageTower | None:
         return Int8ImageTower(self._frozen().vision_model) if self.precision == "int8" and self._suits_int8 else None
 
-    def forward(self, prepared: Sequence[Tensor]) -> Tensor:
+    def forward(self, prepared: Sequence[Any]) -> Tensor:
+        if self.options.get("own_shape"):
+            inputs = {key: torch.cat([own[key] for own in prepared]).to(self.device) for key in prepared[0]}
+            inputs["pixel_values"] = inputs["pixel_values"].to(self._runner.dtype)
+            return _vectors(self._runner.get_image_features(**inputs, return_dict=True)).float()
         return self.with_patches(prepared)[0] if self.regions else super().forward(prepared)
 
     def with_patches(self, prepared: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -113,7 +132,12 @@ class PairedImageEncoder(ImageEncoder):
         patches = patch_vectors(tower.head, output.last_hidden_state)
         return torch.cat([output.pooler_output[:, None], to_levels(pool_regions(patches))], 1).flatten(1), patches
 
-    def prepare(self, image: Image.Image) -> Tensor:
+    def prepare(self, image: Image.Image) -> Any:
+        """(3, resolution, resolution) bytes, or for a NaFlex model its patches of the picture's own shape."""
+        if self.options.get("own_shape"):
+            with BUILDING:
+                processor = self._processor
+            return dict(processor(images=without_long_ends(image), return_tensors="pt"))
         square = image.resize((self.resolution, self.resolution), self.options["resample"])
         return torch.from_numpy(np.array(square)).permute(2, 0, 1)
 
@@ -124,8 +148,7 @@ class PairedImageEncoder(ImageEncoder):
         if self.options["flexible"]:
             as_given = {"do_resize": False, "do_rescale": False, "do_normalize": False, "return_tensors": "pt"}
             inputs = self._processor(images=list(pixels), **as_given).to(pixels.device, pixels.dtype)
-        output = network.get_image_features(**inputs, return_dict=True)
-        return torch.as_tensor(getattr(output, "pooler_output", output))
+        return _vectors(network.get_image_features(**inputs, return_dict=True))
 
     def _rows_and_patches(self, network: Any, pixels: Tensor) -> tuple[Tensor, Tensor]:
         head, rows, patches = network.vision_model.head, [], []
@@ -147,7 +170,7 @@ class PairedImageEncoder(ImageEncoder):
 class PairedTextEncoder(Pretrained):
     """The text tower."""
 
-    tag = "paired-text"
+    tag, fetched_later = "paired-text", ("config.json", *TOKENIZER_FILES)
 
     def __init__(self, source: str, precision: str = "fast", **options: Any) -> None:
         super().__init__(source, precision=precision, **options)
@@ -181,16 +204,13 @@ class PairedTextEncoder(Pretrained):
         """(N, D) vectors, without the cache."""
         config = self.network.config
         fixed = config.model_type.startswith("siglip")
-        tokens = self._tokenizer(
-            [item.lower() if fixed else item for item in items],
-            padding="max_length" if fixed else True,
-            truncation=True,
-            max_length=min(self._tokenizer.model_max_length, config.text_config.max_position_embeddings),
-            return_tensors="pt",
-        )
+        texts = [item.lower() if fixed else item for item in items]
+        longest = min(self._tokenizer.model_max_length, config.text_config.max_position_embeddings)
+        check_lengths(items, map(len, self._tokenizer(texts, verbose=False)["input_ids"]), longest)
+        padding = {"padding": "max_length", "max_length": longest} if fixed else {"padding": True}
+        tokens = self._tokenizer(texts, return_tensors="pt", **padding)
         inputs = {key: tokens[key].to(self.device) for key in ("input_ids", "attention_mask")[: 1 if fixed else 2]}
         if self.precision == "int8":
             # A few at a time stay inside the processor's cache.
             return torch.cat([self._int8_tower(few) for few in inputs["input_ids"].split(16)])
-        output = self.network.get_text_features(**inputs, return_dict=True)
-        return torch.as_tensor(getattr(output, "pooler_output", output))
+        return _vectors(self.network.get_text_features(**inputs, return_dict=True))

@@ -56,7 +56,7 @@ def is_dino(encoder: Any) -> bool:
 class DinoPatches(ImageEncoder):
     """DINOv2. A row is the class token, followed by the patches."""
 
-    tag = "dino-patches"
+    tag, fetched_later = "dino-patches", ("config.json",)
 
     def __init__(self, source: str, precision: str = "fast", **options: Any) -> None:
         super().__init__(source, precision, **options)
@@ -107,11 +107,6 @@ class JoinedPatches:
     def name(self) -> str:
         """Everything that the output depends on."""
         return f"{self.base.name} and {self.dino.name}"
-
-    @property
-    def spec(self) -> dict[str, Any]:
-        """Plain data from which the encoder can be built again."""
-        return {"tag": self.tag, "base": self.base.spec, "dino": self.dino.spec}
 
     @cached_property
     def grids(self) -> list[Grid]:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .encoders import TOKENIZER_FILES, Pretrained
+from .encoders import TOKENIZER_FILES, Pretrained, check_lengths
 from ..common.errors import DownloadError, first_line
 from ..common.hub import from_pretrained, hub_file, quiet_transformers
 
@@ -46,14 +46,19 @@ class SentenceEncoder(Pretrained):
 
     def encode(self, items: Sequence[str]) -> Tensor:
         """(N, D) unit vectors, without the cache."""
-        vectors = self.network.encode(list(items), batch_size=128, convert_to_tensor=True, show_progress_bar=False)
+        network = self.network
+        prompt = network.prompts.get(network.default_prompt_name) or ""
+        if network.transformers_model is not None:
+            tokens = network.tokenizer([prompt + item for item in items], verbose=False)["input_ids"]
+            check_lengths(items, map(len, tokens), network.max_seq_length)
+        vectors = network.encode(list(items), batch_size=128, convert_to_tensor=True, show_progress_bar=False)
         return torch.nn.functional.normalize(vectors, dim=1)
 
 # %% ../../nbs/api/backbones/sentences.ipynb #e77b6af5
 class PooledTextEncoder(Pretrained):
     """A transformers text model that gives the mean of its tokens, or its first token if its settings say so."""
 
-    tag = "pooled-text"
+    tag, fetched_later = "pooled-text", ("config.json", "1_Pooling/config.json", *TOKENIZER_FILES)
 
     def _defaults(self) -> dict[str, Any]:
         return {"max_length": 256}
@@ -78,7 +83,8 @@ class PooledTextEncoder(Pretrained):
     def encode(self, items: Sequence[str]) -> Tensor:
         """(N, D) unit vectors, without the cache."""
         network, longest = self.network, self.options["max_length"]
-        tokens = self._tokenizer(list(items), padding=True, truncation=True, max_length=longest, return_tensors="pt")
+        check_lengths(items, map(len, self._tokenizer(list(items), verbose=False)["input_ids"]), longest)
+        tokens = self._tokenizer(list(items), padding=True, return_tensors="pt")
         states = network(**tokens.to(self.device)).last_hidden_state
         pooled = states[:, 0] if self._first_token else (states * tokens["attention_mask"][..., None]).sum(1)
         return torch.nn.functional.normalize(pooled, dim=1)

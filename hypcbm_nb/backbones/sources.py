@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 
 from .base import Precomputed
 from .embedding import Encoder
+from .encoders import Pretrained
 from .hycoclip import CHECKPOINTS, CheckpointImageEncoder, CheckpointTextEncoder, identify
 from .openclip import OpenClipImageEncoder, OpenClipTextEncoder
 from .paired import PairedImageEncoder, PairedTextEncoder, has_two_towers
 from .patches import DinoPatches
+from .places import without_folders
 from .sentences import PooledTextEncoder, SentenceEncoder
 from .vision import CroppedImageEncoder, HubImageEncoder
 from ..common.devices import Device
@@ -113,4 +115,7 @@ def load_encoders(source: Any, text: Any, device: Device, **options: Any) -> tup
     else:
         texts = SentenceEncoder(str(text), device=device) if isinstance(text, str | os.PathLike) else _checked(text)
     name = source if row.takes else row.name
+    if isinstance(images, Pretrained) and images.is_local:
+        # Model files hold this name. Two folders may share theirs, so the weights tell them apart.
+        name = f"{without_folders(images.source)} {images.identity[:8]}"
     return row.space, {"name": name, "image_encoder": images, "text_encoder": texts} | row.settings(images)

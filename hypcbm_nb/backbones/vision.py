@@ -7,7 +7,6 @@ __all__ = ['HubImageEncoder', 'CroppedImageEncoder']
 
 # %% ../../nbs/api/backbones/vision.ipynb #e6d3d2df
 import inspect
-import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +16,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .encoders import ImageEncoder, without_long_ends
+from .encoders import BUILDING, IMAGE_FILES, ImageEncoder, without_long_ends
 from ..common.hub import from_pretrained
 
 # %% ../../nbs/api/backbones/vision.ipynb #a64df8d3
@@ -51,9 +50,6 @@ class _HubModel(ImageEncoder):
         return states.mean((2, 3)) if states.ndim == 4 else torch.cat([states[:, 0], states[:, 1:].mean(1)], 1)
 
 # %% ../../nbs/api/backbones/vision.ipynb #500044ab
-_BUILDING = threading.Lock()
-
-
 def _transformers_processor(folder: str, resolution: int | None) -> Callable[[Image.Image], Any]:
     processor, sizes = from_pretrained("AutoImageProcessor", folder), dict[str, Any]()
     if resolution and hasattr(processor, "max_num_patches"):
@@ -70,7 +66,7 @@ def _transformers_processor(folder: str, resolution: int | None) -> Callable[[Im
 class HubImageEncoder(_HubModel):
     """A transformers or timm model, with the preprocessing and pooling of that library."""
 
-    tag, companions = "hub-image", ("config.json", "preprocessor_config.json", "processor_config.json")
+    tag, companions = "hub-image", IMAGE_FILES
 
     def _recipe(self) -> str:
         return f"{Path(self.source).name} own {self.options.get('resolution', 'native')}"
@@ -109,8 +105,7 @@ class HubImageEncoder(_HubModel):
 
     def prepare(self, image: Image.Image) -> Any:
         """(3, H, W) pixels from 0 to 255, or all the inputs of a model that takes more."""
-        # Several threads come here at once, and a library's first import is not safe from that.
-        with _BUILDING:
+        with BUILDING:
             processor = self._processor
         if len(inputs := processor(without_long_ends(image))) > 1:
             return inputs
@@ -146,7 +141,7 @@ class HubImageEncoder(_HubModel):
 class CroppedImageEncoder(_HubModel):
     """A transformers or timm model, given the largest centred square of an image."""
 
-    tag = "cropped-image"
+    tag, fetched_later = "cropped-image", IMAGE_FILES
 
     def _defaults(self) -> dict[str, Any]:
         if self._timm:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+from huggingface_hub import errors as hub_errors
 from safetensors import SafetensorError
 from tqdm import tqdm
 
@@ -24,10 +25,24 @@ from .errors import DownloadError, first_line, listing
 # %% ../../nbs/api/common/hub.ipynb #eff33314
 def download_error(name: str, error: BaseException) -> DownloadError:
     """The one message for weights that cannot be had."""
+    login = "run `hf auth login`, or set HF_TOKEN"
+    if isinstance(error, hub_errors.GatedRepoError):
+        return DownloadError(f"{name!r} is gated. Accept its terms on its page at huggingface.co, and then {login}.")
+    if isinstance(error, hub_errors.RepositoryNotFoundError):
+        return DownloadError(f"There is no folder or public model {name!r}. Check the name. If it is private, {login}.")
     return DownloadError(
         f"Cannot download {name!r} ({first_line(error)}). Check the name and your connection to huggingface.co, "
         "or copy the model from another machine and give its path instead of the name."
     )
+
+# %% ../../nbs/api/common/hub.ipynb #d6b7f6cf
+def _check_reachable(repository: str, filename: str, revision: str | None) -> None:
+    try:
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repository, filename, revision=revision))
+    # The hub client's errors have no common base across its HTTP libraries.
+    except Exception as error:
+        if isinstance(error, hub_errors.RepositoryNotFoundError) or not isinstance(error, hub_errors.HfHubHTTPError):
+            raise download_error(repository, error) from None
 
 # %% ../../nbs/api/common/hub.ipynb #bf0990be
 def hub_file(repository: str, filenames: Sequence[str], revision: str | None = None) -> Path:
@@ -40,12 +55,13 @@ def hub_file(repository: str, filenames: Sequence[str], revision: str | None = N
         raise DownloadError(f"The folder '{folder}' has no {filenames[0]}. Give the one with the model's files.")
     failures: list[Exception] = []
     for local_only in (True, False):
+        if not local_only:
+            _check_reachable(repository, filenames[0], revision)
         for name in filenames:
             try:
                 return Path(
                     huggingface_hub.hf_hub_download(repository, name, revision=revision, local_files_only=local_only)
                 )
-            # The hub client's errors have no common base across its HTTP libraries.
             except Exception as error:
                 failures.append(error)
     raise download_error(repository, failures[len(filenames)]) from failures[len(filenames)]
@@ -130,8 +146,12 @@ def from_pretrained(loader: str, source: str, revision: str | None = None, **opt
         with quiet_transformers():
             try:
                 loaded = kind.from_pretrained(source, local_files_only=True, **options)
-            except (OSError, ValueError):
+            except (OSError, ValueError) as error:
+                if isinstance(error, OSError) and not Path(source).is_dir():
+                    _check_reachable(source, "config.json", revision)
                 loaded = kind.from_pretrained(source, **options)
+    except DownloadError:
+        raise
     except OSError as error:
         raise download_error(source, error) from error
     except (ValueError, RuntimeError, SafetensorError) as error:

@@ -16,7 +16,7 @@ import torch
 from ..common.errors import listing, warn
 from ..common.names import readable
 from .bank import ConceptBank
-from .senses import choose_senses
+from .senses import settled_senses
 from .wordnet import bare, wordnet
 
 # %% ../../nbs/api/concepts/filters.ipynb #2f00b377
@@ -67,8 +67,9 @@ def linked(bank: ConceptBank, classes: Sequence[Any], encode: Callable[[list[str
     lacking = np.flatnonzero(~links.any(0)).tolist()
     if not lacking:
         return bank.with_links(links, classes)
-    net, senses, flat = wordnet(), choose_senses(classes), not links.any()
-    glosses = [f"{readable(c)}: {net.synsets[senses[c]].gloss}" if c in senses else readable(c) for c in classes]
+    net, flat = wordnet(), not links.any()
+    senses = {label: sense for label, sense in settled_senses(classes).items() if sense is not None}
+    glosses = [f"{readable(c)}: {net.short_gloss(senses[c])}" if c in senses else readable(c) for c in classes]
     similarity = _unit(encode, bank.names) @ (_unit(encode, [readable(c) for c in classes]) + _unit(encode, glosses)).T
     similarity -= similarity.mean(1, keepdims=True)
     own_senses = [set(net.senses(bare(name))[:3]) for name in bank.names]

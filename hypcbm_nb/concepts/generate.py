@@ -38,19 +38,21 @@ def _ask(llm: Callable[[str], str], question: str) -> list[str]:
     file = cache_folder() / "replies" / f"{key}.txt"
     if name and file.is_file() and (items := reply_items(file.read_text("utf-8", "replace"))):
         return items
-    cut_off = None
+    cuts: list[CutOffError] = []
     for style in (_STYLE, " Answer with a bulleted list of short phrases only."):
         try:
             reply = answer_text(llm(question + style))
         except CutOffError as error:
-            cut_off = error
+            if style != _STYLE and not cuts:
+                break  # It did finish an answer to this question, which held no list.
+            cuts.append(error)
             continue
         if items := reply_items(reply):
             if name:
                 write_atomically(file, reply.encode())
             return items
-    if cut_off:
-        raise cut_off
+    if cuts:
+        raise cuts[0]
     return []
 
 # %% ../../nbs/api/concepts/generate.ipynb #a98a7070

@@ -13,8 +13,9 @@ from typing import Any
 
 from ..common.errors import listing, warn
 from ..common.names import readable
+from .ambiguity import readings
 from .bank import Concept, ConceptBank
-from .senses import choose_senses
+from .senses import settled_senses
 from .wordnet import PICTURED_TOPICS, bare, wordnet
 
 # %% ../../nbs/api/concepts/offline.ipynb #e3d9a8c5
@@ -90,9 +91,29 @@ def _without_cycles(concepts: list[Concept], banned: set[str]) -> list[Concept]:
     return kept
 
 # %% ../../nbs/api/concepts/offline.ipynb #e976396c
+def _question(labels: Sequence[Any]) -> ValueError:
+    net, asked, hints = wordnet(), [], {}
+    for label in labels:
+        # Each reading goes by a word that picks it: its number, or the kind that WordNet does not know it to be.
+        own = net.senses(label)
+        options = {own.index(s) + 1 if s in own else net.name(net.synsets[s].parents[0]): s for s in readings(label)}
+        asked.append(
+            f"{label!r} may be " + " or ".join(f"{n!r} ({net.synsets[s].gloss[:60]})" for n, s in options.items())
+        )
+        hints[label] = next(iter(options))
+    return ValueError(
+        f"The other classes do not settle what some names mean. {'. '.join(asked)}. "
+        f"Give a bank, or choose and make one, as in generate_concepts(classes, senses={hints})."
+    )
+
+
 def wordnet_concepts(classes: Sequence[Any], senses: Mapping[Any, str | int] | None = None) -> ConceptBank:
     """A bank from WordNet. `senses` settles a name by an ancestor or a number: `{"crane": "machine"}`."""
-    net, chosen = wordnet(), choose_senses(classes, senses)
+    net, settled = wordnet(), settled_senses(classes, senses)
+    # A longer name with an unclear head noun stands for itself, like one that WordNet lacks.
+    if unclear := [label for label, sense in settled.items() if sense is None and net.senses(label)]:
+        raise _question(unclear)
+    chosen = {label: sense for label, sense in settled.items() if sense is not None}
     topic, count = Counter(net.synsets[s].topic for s in chosen.values()).most_common(1)[0] if chosen else (0, 0)
     banned, described = {bare(label) for label in classes}, {}
     for label, synset in chosen.items():

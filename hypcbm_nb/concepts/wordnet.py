@@ -9,6 +9,7 @@ __all__ = ['PICTURED_TOPICS', 'Synset', 'bare', 'WordNet', 'wordnet']
 import json
 import lzma
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -98,6 +99,10 @@ class WordNet:
     def name(self, synset: int) -> str:
         """The synset's usual word."""
         return self.synsets[synset].words[0]
+
+    def short_gloss(self, synset: int) -> str:
+        """The start of the definition, which any text encoder reads whole."""
+        return textwrap.shorten(self.synsets[synset].gloss, 140, placeholder="")
 
     def sense_under(self, phrase: object, hint: str | int) -> int:
         """The sense of `phrase` that has the ancestor or synonym `hint`, or that is its `hint`-th sense."""

@@ -20,7 +20,7 @@ from torch.nn.functional import embedding_bag
 from ..common.blocks import block_size, is_small
 from ..common.limits import MAX_ANCESTOR_PAIRS, check_limit
 from ..concepts.bank import ConceptBank
-from ..concepts.senses import concept_senses
+from ..concepts.senses import concept_senses, likeliest_senses
 from ..concepts.wordnet import PICTURED_TOPICS, bare, wordnet
 
 # %% ../../nbs/api/lifts/order.ipynb #3f06846b
@@ -85,7 +85,7 @@ def _reference_nouns() -> dict[str, int]:
     """Every third noun that can be pictured. All of them take three times as long and predict little better."""
     net = wordnet()
     taxon = net.senses("taxonomic group")[0]
-    senses = concept_senses(list(dict.fromkeys(bare(s.words[0]) for s in net.synsets if not s.is_instance)))
+    senses = likeliest_senses(list(dict.fromkeys(bare(s.words[0]) for s in net.synsets if not s.is_instance)))
     common = {word: sense for word, sense in senses.items() if not net.synsets[sense].is_instance}
     pictured = [pair for pair in common.items() if net.synsets[pair[1]].topic in PICTURED_TOPICS]
     return dict([(word, sense) for word, sense in pictured if taxon not in net.ancestors(sense)][::3])
@@ -114,8 +114,8 @@ def _borrowed_parents(
     voters: Sequence[str] | None,
 ) -> list[list[int]]:
     net, senses = wordnet(), concept_senses(names)
-    hidden = {bare(name) for name in held_out} | {senses[name] for name in held_out if name in senses}
-    known = _reference_nouns() if voters is None else concept_senses(voters)
+    hidden = {bare(name) for name in held_out} | set(likeliest_senses(list(held_out)).values())
+    known = _reference_nouns() if voters is None else likeliest_senses(voters)
     nouns = [(word, sense) for word, sense in known.items() if hidden.isdisjoint((word, bare(word), sense))]
     queries = encode([bare(child) if voters is None else child for child in children])
     keys, holders = encode([word for word, _ in nouns]), _holders(names, senses)
@@ -162,14 +162,16 @@ def concept_order(
     placed = {name for edge in bank.edges for name in edge}
     if loose := {name for name in names if name not in placed and bank[name].kind != "class name"}:
         net, senses = wordnet(), concept_senses(names)
-        hidden = {senses[name] for name in held_out if name in senses}
+        hidden = set(likeliest_senses(list(held_out)).values())
+        # A word that may mean several sorts of thing gets no parents, as any would be a guess.
+        loose = {name for name in loose if name in senses or not net.senses(name)}
         heads = {name: head for name in loose - set(senses) if (head := net.head_noun(name))}
         head_senses = concept_senses(sorted(set(heads.values())))
         # "a yellow flower" is a flower, and all that a flower is.
         above = {
             name: {sense, *net.ancestors(sense)}
             for name, head in heads.items()
-            if (sense := head_senses[head]) not in hidden
+            if (sense := head_senses.get(head)) is not None and sense not in hidden
         }
         above |= {name: set(net.ancestors(senses[name])) for name in loose & set(senses) if name not in held_out}
         holders = _holders(names, senses)

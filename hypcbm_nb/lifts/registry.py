@@ -16,15 +16,15 @@ from torch import Tensor
 from ..backbones.base import Backbone, Precomputed
 from ..backbones.bridge import Bridge
 from ..backbones.embedding import Encoder
-from ..backbones.encoders import Pretrained
 from ..backbones.paired import PairedImageEncoder
 from ..backbones.patches import DinoPatches, JoinedPatches, grids_of, is_dino
+from ..backbones.places import without_folders
 from ..backbones.regions import REGIONS
+from ..backbones.restoring import restore_pretrained
 from ..backbones.sources import ENCODERS, load_encoders
 from ..backbones.stored import Features
 from ..common.devices import Device, pick_device
 from ..common.errors import check_choice
-from ..common.hub import fingerprint
 from .alignment import LabelAlignment
 from .base import ExpMapped, Hyperbolic, Wrapper
 from .grounded import GroundedLift
@@ -81,7 +81,7 @@ def load_backbone(
         backbone = BACKBONES["hyperbolic" if "curvature" in parts else space](device=device, **parts)
         backbone = hyperbolic(backbone) if backbone.label_trained else backbone
     elif device is not None and backbone.device != pick_device(device):
-        backbone = restore_backbone(*describe_backbone(backbone), pick_device(device), backbone)
+        backbone = restore_backbone(*describe_backbone(backbone, as_asked=True), pick_device(device), backbone)
     return backbone if lift is None else hyperbolic(backbone, lift)
 
 # %% ../../nbs/api/lifts/registry.ipynb #49970ceb
@@ -109,21 +109,28 @@ def with_patches(backbone: Backbone) -> Backbone | None:
     return GroundedLift(Backbone(pair.name, encoder, pair.text_encoder, pair.device, **pair.settings))
 
 # %% ../../nbs/api/lifts/registry.ipynb #2addde55
-def _spec(encoder: Any) -> dict[str, Any]:
-    if type(encoder) in (*ENCODERS.values(), JoinedPatches):
-        return dict(encoder.spec)
+def _spec(encoder: Any, as_asked: bool) -> dict[str, Any]:
+    if type(encoder) is JoinedPatches:
+        return {"tag": encoder.tag, "base": _spec(encoder.base, as_asked), "dino": _spec(encoder.dino, as_asked)}
+    if type(encoder) in ENCODERS.values():
+        spec = dict(encoder.spec)
+        return spec | {"arguments": spec["arguments"] | encoder.options} if as_asked else spec
     return {"tag": "precomputed" if isinstance(encoder, Precomputed) else "custom", "name": encoder.name}
 
 
-def describe_backbone(backbone: Backbone) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Plain data and tensors."""
+def describe_backbone(backbone: Backbone, as_asked: bool = False) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Plain data and tensors. `as_asked` keeps a precision such as "fast" open, for another device to settle."""
     if type(backbone) not in BACKBONES.values():
         raise ValueError(f"{type(backbone).__name__} cannot be saved. Give load_backbone encoders, not a subclass.")
-    record: dict[str, Any] = {"tag": backbone.tag, "name": backbone.name, "settings": backbone.settings}
+    record: dict[str, Any] = {
+        "tag": backbone.tag,
+        "name": without_folders(backbone.name),
+        "settings": backbone.settings,
+    }
     if isinstance(backbone, Wrapper):
-        record["inner"], inner = describe_backbone(backbone.inner)
+        record["inner"], inner = describe_backbone(backbone.inner, as_asked)
         return record, backbone.tensors | {f"inner.{key}": value for key, value in inner.items()}
-    record |= {"image": _spec(backbone.image_encoder), "text": _spec(backbone.text_encoder)}
+    record |= {"image": _spec(backbone.image_encoder, as_asked), "text": _spec(backbone.text_encoder, as_asked)}
     return record, dict(backbone.tensors)
 
 # %% ../../nbs/api/lifts/registry.ipynb #9e3810f5
@@ -140,16 +147,7 @@ def _restore_encoder(spec: dict[str, Any], given: Encoder | None, device: torch.
     if spec["tag"] == JoinedPatches.tag:
         base: Any = _restore_encoder(spec["base"], getattr(given, "base", given), device)
         return JoinedPatches(base, cast(Any, _restore_encoder(spec["dino"], getattr(given, "dino", None), device)))
-    # Only the whereabouts come from `given`; the resolution and the rest stay as fitted.
-    moved = {key: getattr(given, key) for key in ("source", "revision") if isinstance(given, Pretrained)}
-    encoder = ENCODERS[spec["tag"]](**spec["arguments"] | moved, device=device)
-    # Format 1 took the fingerprint of the first file alone.
-    if spec["fingerprint"] not in (encoder.fingerprint, fingerprint(encoder.weights)):
-        raise ValueError(
-            f"The weights or settings in {encoder.source!r} are not those that this model was fitted with. "
-            "Load it with backbone=load_backbone(path of the original files)."
-        )
-    return cast(Encoder, encoder)
+    return cast(Encoder, restore_pretrained(spec, given, device))
 
 # %% ../../nbs/api/lifts/registry.ipynb #acf4ad84
 def _check(backbone: Backbone, recorded: dict[str, Any]) -> None:

@@ -27,7 +27,8 @@ def test_reference_outputs(name, checkpoint, tmp_path):
         REFERENCE["models"][name],
     )
     backbone = hc.load_backbone(file, device="cpu")
-    texts = backbone.encode_text(REFERENCE["texts"])
+    # The authors' code cuts a long phrase, which is refused here. Each of its words is one token.
+    texts = backbone.encode_text([" ".join(text.split()[:75]) for text in REFERENCE["texts"]])
     images = backbone.encode_images([pattern(*size) for size in REFERENCE["image_sizes"]])
     found = {"text_first16": texts[:, :16], "text_norm": texts.norm(dim=1)}
     found |= {"image_first16": images[:, :16], "image_norm": images.norm(dim=1)}

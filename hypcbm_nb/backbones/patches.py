@@ -122,7 +122,7 @@ class JoinedPatches:
 
     def prepare(self, image: Image.Image) -> Tensor:
         """(3, resolution, resolution) bytes."""
-        return self.base.prepare(image)
+        return torch.as_tensor(self.base.prepare(image))
 
     def _joined(self, rows: Tensor, patches: Tensor, dino: Tensor) -> Tensor:
         # The cache has a byte for each number after the first vector, so the class token is rounded too.

@@ -17,7 +17,7 @@ from typing import Any
 import numba
 import torch
 from numba.core.codegen import get_host_cpu_features
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 # %% ../../nbs/api/common/compiled.ipynb #534b21f2
 prange: Any = numba.prange

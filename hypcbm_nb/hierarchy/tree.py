@@ -259,10 +259,10 @@ class ConceptTree:
         return self._changed()
 
     def extended(
-        self, nodes: Iterable[str] = (), edges: Iterable[Edge] = (), without: str | Iterable[str] = ()
+        self, nodes: Iterable[str] = (), edges: Iterable[Edge] = (), without: str | Iterable[str] | None = None
     ) -> "ConceptTree":
         """A copy with more nodes and edges, or without some nodes."""
-        gone = set(several(without))
+        gone = set(several(() if without is None else without))
         kept = [edge for edge in (*self._edges, *edges) if gone.isdisjoint(edge[:2])]
         left = [node for node in (*self._nodes, *nodes) if node not in gone]
         return ConceptTree(left, kept, self._use, self._vetoed, self._earlier)

@@ -1513,6 +1513,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'hypcbm_nb/concepts/bank.py'),
                                          'hypcbm_nb.concepts.bank.concept_key': ( 'api/concepts/bank.html#concept_key',
                                                                                   'hypcbm_nb/concepts/bank.py'),
+                                         'hypcbm_nb.concepts.bank.in_one_spelling': ( 'api/concepts/bank.html#in_one_spelling',
+                                                                                      'hypcbm_nb/concepts/bank.py'),
                                          'hypcbm_nb.concepts.bank.several': ( 'api/concepts/bank.html#several',
                                                                               'hypcbm_nb/concepts/bank.py')},
             'hypcbm_nb.concepts.discovery': { 'hypcbm_nb.concepts.discovery._arranged': ( 'api/concepts/discovery.html#_arranged',

@@ -107,6 +107,8 @@ def test_a_bank_in_any_shape_reads_back(tmp_path_factory, shape, bank, kind):
         ("a.csv", "id,class,concept,by\n0,cat,fur,A\n1,dog,tail,B", {"fur": {"cat"}, "tail": {"dog"}}),
         ("a.csv", "class,concept,parent\ncat,fur,coat\n,coat,", {"fur": {"cat"}, "coat": set()}),
         ("a.json", '[{"id": 0, "class": "cat", "concept": "fins", "value": 0}]', {"fins": set()}),
+        ("a.csv", "concept,class\nfur,cat\nfur.,dog\nｆｕｒ,fox", {"fur": {"cat", "dog", "fox"}}),
+        ("a.json", '{"cat": ["fur"], "dog": ["Fur."]}', {"fur": {"cat", "dog"}}),
         ("a.csv", "id,concept,notes\n1,fur,", {"fur": set()}),
         ("a.csv", "class,part,description\njay,wing,blue", {"wing: blue": {"jay"}}),
         ("a.csv", 'concept,classes\nfur,"cat, dog"', {"fur": {"cat", "dog"}}),

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from ..common.errors import listing, warn
 from ..common.limits import MAX_BANK_LINE_LENGTH, MAX_BANK_LINES, check_limit
 from ..common.text import LIST_MARKER, without_list_marks
-from .bank import Concept, ConceptBank
+from .bank import Concept, ConceptBank, in_one_spelling
 
 # %% ../../nbs/api/concepts/lists.ipynb #27cf1b62
 def listed_phrases(text: str) -> list[str]:
@@ -121,4 +121,4 @@ def bank_from_text(text: str, layout: str | None = None) -> ConceptBank:
     check_limit("The number of lines in the bank", text.count("\n"), MAX_BANK_LINES, "Is it really a bank?")
     lines = list(filter(None, map(str.strip, text.splitlines())))
     check_limit("The length of a line", max(map(len, lines), default=0), MAX_BANK_LINE_LENGTH, "Is it really a bank?")
-    return ConceptBank(_concepts(_sections(lines, layout == "phrases"), layout))
+    return ConceptBank(in_one_spelling(_concepts(_sections(lines, layout == "phrases"), layout)))

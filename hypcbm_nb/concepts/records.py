@@ -17,7 +17,7 @@ from ..common.limits import MAX_JSON_DEPTH, check_limit
 from ..common.names import tidy
 from ..common.tables import header_key
 from ..common.text import without_list_marks
-from .bank import BANK_FORMAT, BANK_VERSION, Concept, ConceptBank, several
+from .bank import BANK_FORMAT, BANK_VERSION, Concept, ConceptBank, in_one_spelling, several
 from .lists import listed_phrases
 from .tables import bank_from_table, denies, is_measured
 
@@ -174,4 +174,4 @@ def bank_from_data(data: Any, origin: object = "the bank") -> ConceptBank:
     """A bank from phrases, class → phrases, class → part → descriptions, records of those, or `ConceptBank.to_dict`."""
     if isinstance(data, Mapping) and data.get("format") == BANK_FORMAT:
         return ConceptBank(_own_format(data, origin), str(data.get("source", "")))
-    return ConceptBank(_concepts([data] if isinstance(data, str) else data, (), f"'{origin}'"))
+    return ConceptBank(in_one_spelling(_concepts([data] if isinstance(data, str) else data, (), f"'{origin}'")))

@@ -19,7 +19,7 @@ from ..common.answers import answer_columns, answers, are_answers
 from ..common.errors import listing
 from ..common.limits import MAX_BANK_LINES, MAX_CONCEPTS
 from ..common.tables import header_key, other_columns, read_table
-from .bank import Concept, ConceptBank
+from .bank import Concept, ConceptBank, in_one_spelling
 from .lists import listed_phrases
 
 # %% ../../nbs/api/concepts/tables.ipynb #186a439a
@@ -176,11 +176,12 @@ def bank_from_table(source: Path | pd.DataFrame, layout: str | None = None, **op
     layout = layout or _layout(table, isinstance(source, pd.DataFrame))
     if layout == "class columns":
         columns = other_columns(table).items()
-        return ConceptBank(Concept(cell, (label,)) for label, cells in columns for cell in cells if cell and label)
+        links = (Concept(cell, (label,)) for label, cells in columns for cell in cells if cell and label)
+        return ConceptBank(in_one_spelling(links))
     role = "class" if layout == "class rows" and "concept" not in table else "concept"
     if role not in table:
         place = list(table).index("name") if "name" in table else 0
         table.columns = np.where(np.arange(table.shape[1]) == place, role, table.columns)
     elif role == "concept" and "class" not in table:
         table = table.rename(columns={"name": "class"})
-    return ConceptBank(_class_rows(table) if role == "class" else _concept_rows(table))
+    return ConceptBank(in_one_spelling(_class_rows(table) if role == "class" else _concept_rows(table)))

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 import torch
 from pretend_gpu import pretend_gpu

@@ -80,6 +80,13 @@ def test_unmatched_classes_are_listed():
         assert bank.links(["001.Sea_Lion", "cat"]).tolist() == [[True, False], [False, False]]
 
 
+@pytest.mark.filterwarnings("ignore:The bank's classes")
+def test_a_misspelled_class_gets_no_inferred_links_in_place_of_its_own():
+    bank = hc.load_concepts({"golden retreiver": ["fur"], "truck": ["wheels"]})
+    with pytest.raises(ValueError, match=r"'golden_retriever' is not in the bank, which has 'golden retreiver'"):
+        hc.HypCBM(bank, toys.backbone()).fit(toys.images(5, classes=["golden_retriever", "truck"]))
+
+
 def test_an_attribute_table_gives_each_class_its_most_distinctive_parts(tmp_path):
     rows = ["class,has_bill_color::red,has_bill_color::grey,has_leg::long", "a,90,30,60", "b,0,95,55"]
     (tmp_path / "attributes.csv").write_text("\n".join(rows))

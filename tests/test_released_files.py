@@ -61,6 +61,7 @@ def test_it_opens_whole_and_again_once_saved_anew(name, root, tmp_path, monkeypa
             model.undo()
         np.testing.assert_allclose(model.predict_logits(images), expected["logits"][0], atol=5e-3)
         assert not model.edits_ and "purring" not in model.concepts_
+    assert root.name.encode() not in (tmp_path / "anew.safetensors").read_bytes()
 
 
 def test_what_cannot_be_reproduced_says_to_fit_again(root, tmp_path):

@@ -6,6 +6,7 @@
 __all__ = ['filter_concepts', 'linked']
 
 # %% ../../nbs/api/concepts/filters.ipynb #bc91dc3d
+import difflib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ import pandas as pd
 import torch
 
 from ..common.errors import listing, warn
-from ..common.names import readable
+from ..common.names import match_names, name_key, readable
 from .bank import ConceptBank
 from .senses import settled_senses
 from .wordnet import bare, wordnet
@@ -61,12 +62,26 @@ def filter_concepts(
     return bank, pd.DataFrame(rows, columns=["concept", "reason", "similar_to", "similarity"])
 
 # %% ../../nbs/api/concepts/filters.ipynb #ee4a49fb
+def _check_spelling(lacking: Sequence[Any], spare: set[str]) -> None:
+    """Inferred links must not stand in for those that a slip of the pen left unmatched."""
+    keys = {name_key(label): label for label in sorted(spare)}
+    for label in lacking:
+        if near := difflib.get_close_matches(name_key(label), keys, 1, 0.85):
+            raise ValueError(
+                f"The data's class {str(label)!r} is not in the bank, which has {keys[near[0]]!r}. If they are one "
+                "class, spell them alike. If not, give it concepts of its own."
+            )
+
+
 def linked(bank: ConceptBank, classes: Sequence[Any], encode: Callable[[list[str]], Any]) -> ConceptBank:
     """`bank` with its links spelled as in `classes`, and with inferred ones for classes that have none."""
     links = bank.links(classes)
     lacking = np.flatnonzero(~links.any(0)).tolist()
     if not lacking:
         return bank.with_links(links, classes)
+    _check_spelling(
+        [classes[column] for column in lacking], set(bank.classes) - set(match_names(bank.classes, classes))
+    )
     net, flat = wordnet(), not links.any()
     senses = {label: sense for label, sense in settled_senses(classes).items() if sense is not None}
     glosses = [f"{readable(c)}: {net.short_gloss(senses[c])}" if c in senses else readable(c) for c in classes]

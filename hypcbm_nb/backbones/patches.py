@@ -56,7 +56,7 @@ def is_dino(encoder: Any) -> bool:
 class DinoPatches(ImageEncoder):
     """DINOv2. A row is the class token, followed by the patches."""
 
-    tag = "dino-patches"
+    tag, fetched_later = "dino-patches", ("config.json",)
 
     def __init__(self, source: str, precision: str = "fast", **options: Any) -> None:
         super().__init__(source, precision, **options)
@@ -108,11 +108,6 @@ class JoinedPatches:
         """Everything that the output depends on."""
         return f"{self.base.name} and {self.dino.name}"
 
-    @property
-    def spec(self) -> dict[str, Any]:
-        """Plain data from which the encoder can be built again."""
-        return {"tag": self.tag, "base": self.base.spec, "dino": self.dino.spec}
-
     @cached_property
     def grids(self) -> list[Grid]:
         """DINOv2's, then SigLIP's."""
@@ -127,7 +122,7 @@ class JoinedPatches:
 
     def prepare(self, image: Image.Image) -> Tensor:
         """(3, resolution, resolution) bytes."""
-        return self.base.prepare(image)
+        return torch.as_tensor(self.base.prepare(image))
 
     def _joined(self, rows: Tensor, patches: Tensor, dino: Tensor) -> Tensor:
         # The cache has a byte for each number after the first vector, so the class token is rounded too.

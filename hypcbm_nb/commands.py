@@ -26,7 +26,7 @@ import torch
 import hypcbm_nb as hc
 from .backbones.embedding import EmbeddedImages
 from .bottleneck.examples import unpack
-from .common.devices import pick_device
+from .common.devices import named_device
 from .common.errors import warn
 from .common.files import cache_folder
 from .common.tables import WORKBOOK_SUFFIXES, csv_text
@@ -416,7 +416,7 @@ def check_device(device: str | None, timings: bool) -> None:
     from hypcbm_nb.device_check.paths import Bench
     from hypcbm_nb.device_check.report import run_checks, run_timings, workshop
 
-    chosen, failed = pick_device(device), []
+    chosen, failed = named_device(device), []
     title = torch.cuda.get_device_name(chosen) if chosen.type == "cuda" else chosen
     print(f"Checking {title} with torch {torch.__version__}", flush=True)
     with workshop() as folder:

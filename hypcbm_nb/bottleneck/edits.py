@@ -8,7 +8,6 @@ __all__ = ['Edit', 'pinned_weights', 'Ban', 'SetWeight', 'Rename', 'Shown', 'Add
 # %% ../../nbs/api/bottleneck/edits.ipynb #caed7ae2
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ..backbones.places import without_folders
 from .core import Bottleneck
 from .fitting import HeadFitter
 from .links import with_measured_links
@@ -199,7 +199,7 @@ class Shown(Part):
 
     def record(self) -> dict[str, Any]:
         # A model is passed on, and a path would tell where the photos were kept.
-        return super().record() | {"sources": None, "backbone": Path(self.backbone).name}
+        return super().record() | {"sources": None, "backbone": without_folders(self.backbone)}
 
     @property
     def keys(self) -> list[set[Any]]:

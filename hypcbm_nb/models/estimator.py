@@ -25,6 +25,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from ..backbones.base import Backbone
+from ..backbones.places import without_folders
 from ..bottleneck import answers as answering
 from ..bottleneck import explanation, interventions, lessons, location
 from ..bottleneck.audit import audit
@@ -74,8 +75,8 @@ def _plain(value: Any) -> Any:
         return np.asarray(value.cpu() if isinstance(value, Tensor) else value).tolist()
     if isinstance(value, Backbone | ScalingLaw):
         return _plain(value.name) if isinstance(value, Backbone) else [value.slope, value.intercept]
-    if isinstance(value, str) and Path(value).expanduser().is_absolute():
-        return Path(value).name
+    if isinstance(value, str):
+        return without_folders(value)
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
 
 # %% ../../nbs/api/models/estimator.ipynb #10eefdad

@@ -84,7 +84,10 @@ def named_twins(scorer: LookScorer, names: Sequence[str], examples: Examples) ->
     if not (columns := [column for column, look in enumerate(scorer.located) if look]):
         return {}
     features = subset(examples.features, sampled_rows(examples, max(300, 10 * len(examples.classes))))
-    twins = same_places(scorer.take(columns), features).fill_diagonal_(False)
+    holds = same_places(looks := scorer.take(columns), features)
+    # A look that holds this one is its twin too, unless it is seen in far more photos, as a broad ancestor is.
+    counts = (looks.margins(features) > looks.threshold).sum(0).cpu()
+    twins = (holds | (holds.T & (counts <= 2 * counts[:, None]))).fill_diagonal_(False)
     found = {
         names[a]: [names[columns[b]] for b in row.nonzero()[:, 0].tolist()]
         for a, row in zip(columns, twins, strict=True)

@@ -20,7 +20,7 @@ CROP_SIDE = 96
 
 def crop(image: Image.Image, place: Sequence[float]) -> Image.Image:
     """A square around a `place`, moved inward at the picture's edge."""
-    half = min(math.sqrt(image.width * image.height) / 8, min(image.size) / 2)
+    half = min(max(12, math.sqrt(image.width * image.height) / 8), min(image.size) / 2)
     x, y = (min(max(share * side, half), side - half) for share, side in zip(place, image.size, strict=True))
     square = image.resize((CROP_SIDE, CROP_SIDE), Image.Resampling.BICUBIC, (x - half, y - half, x + half, y + half))
     # Pillow would carry the file's comments and XMP along.

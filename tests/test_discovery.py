@@ -176,9 +176,9 @@ def test_the_command_line_writes_a_bank_and_audits_its_model(pair, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     toys.write_folder(tmp_path / "photos", photos(BIRDS))
     (tmp_path / "own.txt").write_text("unicorn horn\nhalo\n")
-    assert "from 29 photos" in CliRunner().invoke(main, "concepts photos --extend own.txt").output
+    assert "from 36 photos" in CliRunner().invoke(main, "concepts photos --extend own.txt --test-size 0").output
     assert "may hold your edits" in CliRunner().invoke(main, "concepts photos").output
-    assert CliRunner().invoke(main, "fit photos --concepts concepts.csv").exit_code == 0
+    assert CliRunner().invoke(main, "fit photos --concepts concepts.csv --test-size 0").exit_code == 0
     output = CliRunner().invoke(main, "audit model.safetensors photos --probes 0 -o audit.csv").output
     assert "tracks one class" in output and "jay" in output and ".png" in output
     assert set(pd.read_csv("audit.csv").concept.dropna()) == set(hc.load_concepts("concepts.csv").scored)

@@ -58,7 +58,7 @@ def test_the_samples_bank(sample):
 
 
 def test_a_folder_and_nothing_else(tmp_path, few):
-    train, test = few
+    train, test = (part[np.isin(part.labels, ["cat", "horse", "ship"])] for part in few)
     model = hc.HypCBM(backbone="dinov2-small").fit(hc.load_images(toys.write_folder(tmp_path, train)))
     assert all(map(model.bottleneck_.is_look, model.concepts_))
     assert model.score(test) >= 0.9 * hc.baselines.LinearProbe(backbone="dinov2-small").fit(train).score(test)

@@ -288,7 +288,7 @@ def test_each_photo_passes_through_the_encoder_once_for_all_its_maps(monkeypatch
     )
     for row in (0, 1, 0):
         layers = heat(session, row, ["car", "lamp"])
-    assert len(read) == 2 and layers[1] == spotlight(session.model.locate(session.data[0], "lamp").grid, (16, 16))
+    assert len(read) == 2 and layers[1] == spotlight(session.model.locate(session.data[0], "lamp"))
 
 
 def test_a_large_bank_is_ranked_without_holding_all_its_scores(model, test, monkeypatch):

@@ -149,7 +149,9 @@ class Ban(Edit):
         if now > was - _TOLERATED_LOSS:
             return after
         some = examples.rows(np.isin(np.arange(len(examples.targets)), to_numpy(sampled_rows(examples, 1000))))
-        wider = with_more_looks(bottleneck, fitter(), pinned_weights(after), rows, some.features, some.images)
+        wider = with_more_looks(
+            bottleneck, fitter(), pinned_weights(after), rows, some.features, some.images, self.concept
+        )
         return replace(self, grown=wider.concepts[len(bottleneck.concepts) :]).settled(wider, fitter)
 
 

@@ -98,7 +98,7 @@ class Location:
         # A concept that is not seen gets no line, and the dimming lifts only a little where it comes nearest.
         lit = mask if mask.any() else min(0.7, 2 * self.probability + 0.5 * self.faint) * self._at(size)
         pixels = np.zeros((*mask.shape, 4), np.uint8)
-        pixels[..., 3] = 120 * (1 - lit)
+        pixels[..., 3] = 150 * (1 - lit)
         for reach, shade in ((2 * width, (0, 0, 0, 200)), (width, (255, 255, 255, 255))):
             pixels[maximum_filter(mask, 2 * reach + 1) & ~mask] = shade
         return Image.fromarray(pixels)

@@ -34,17 +34,19 @@ def with_more_looks(
     rows: list[int],
     features: Features,
     images: ImageSet | None,
+    banning: str = "",
 ) -> Bottleneck:
     """With looks grown from some photos, if the classes in `rows` would use them. Its head stays as it is.
 
-    `pinned` are the weights that edits dictate. A model with no looks is returned as it is.
+    `pinned` are the weights that edits dictate, with any ban of `banning` that is being made.
     """
     if not isinstance(old := bottleneck.scorer, LookScorer):
         return bottleneck
     pool, width = grow_more(old, features, fitter.examples, len(features) / len(rows)), len(bottleneck.concepts)
     zeroed, tree = set(compress(bottleneck.concepts, (pinned == 0).any(0).tolist())), bottleneck.tree
-    # A broad look that was banned as a twin also holds things that are still allowed.
-    wholly = [name for name in zeroed if bottleneck.is_look(name) and zeroed.issuperset(tree.descendants(name))]
+    # A broad look that was banned only as a twin also holds things that are still allowed.
+    named = {banning, *(tree.resolve(edit.concept) for edit in bottleneck.edits if edit.value == 0)}
+    wholly = [name for name in filter(bottleneck.is_look, zeroed) if name in named or not tree.descendants(name)]
     spare = (normalize(pool.scorer.points) @ normalize(old.points).T).amax(1).cpu() > _SAME_AXIS
     if (banned := sorted(bottleneck.columns(wholly))) and pool.parents:
         spare |= same_places(old.take(banned).joined(pool.scorer), features, slice(len(banned))).any(0)[len(banned) :]

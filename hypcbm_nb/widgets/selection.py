@@ -110,7 +110,9 @@ class Selection:
         if self.phrase and self.phrase[0] in after.tree:
             self.selected, self.phrase = after.tree.resolve(self.phrase[0]), None
         # A renaming, or its undoing, keeps the selection.
-        first = self.selected and self.selected in before.tree and before.tree.first_name(self.selected)
+        first = (
+            before.tree.first_name(self.selected) if self.selected and self.selected in before.tree else self.selected
+        )
         self.selected = after.tree.resolve(first) if first and first in after.tree else None
         if before.scorer.backbone is not after.scorer.backbone:
             self.phrase = None

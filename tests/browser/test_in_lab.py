@@ -187,7 +187,9 @@ def test_uploads_and_the_pasted_code(explore, folder):
     toys.images(1)[3].resize((2100, 2100), 0).save(folder / "large.tif")
     page.locator(".hc-panel-image [type=file]").set_input_files(folder / "large.tif")
     expect(page.locator(".hc-photo img")).to_have_attribute("title", "large.tif")
-    assert lab.run(page, "print(shown.selection.photo.image.size, shown.result.label)") == "(2100, 2100) truck"
+    assert (
+        lab.run(page, "print((s := shown.session).selection.photo.image.size, s.result.label)") == "(2100, 2100) truck"
+    )
     lab.run(page, "renamed, mine = mine, None")
     expect(page.locator(".hc pre")).to_contain_text("fix = renamed.")
 

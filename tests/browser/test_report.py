@@ -41,12 +41,12 @@ def test_the_report(page, report, with_maps):
     page.get_by_role("button", name="Show in the disk").first.click()
     expect(page.locator(".hc-disk canvas")).to_be_in_viewport(ratio=0.9)
     page.goto(with_maps)
-    for card in page.locator(CARDS).all()[:2]:
-        card.locator(".hc-reason").last.hover()
-        assert (
-            lab.lit_corner(card.locator(".hc-photo"))
-            == located.CORNERS[card.locator(".hc-reason button").last.inner_text()]
-        )
+    found = page.locator(".hc-reason").filter(has_not_text="(for ")
+    cards = page.locator(CARDS).filter(has=found).all()[:2]
+    assert cards
+    for card in cards:
+        (seen := card.locator(found).last).hover()
+        assert lab.lit_corner(card.locator(".hc-photo")) == located.CORNERS[seen.locator("button").inner_text()]
 
 
 def test_a_finger_on_the_disk_scrolls_the_page(chromium, report, with_maps):

@@ -115,7 +115,7 @@ def precisions(model):
 
 
 @pytest.mark.parametrize("used", ["int8", "bfloat16", "float32"])
-def test_a_saved_model_keeps_its_precision_or_else_its_predictions(siglip, tmp_path, monkeypatch, used):
+def test_a_saved_model_keeps_its_precision_or_else_its_predictions(siglip, empty_cache, tmp_path, monkeypatch, used):
     data = toys.images(8)
     processor_with(monkeypatch, [used])
     model = hc.HypCBM(toys.bank(), hc.load_backbone(siglip, precision="fast", device="cpu"), budgets=()).fit(data)

@@ -10,7 +10,7 @@ import scipy.stats
 import toys
 
 import hypcbm_nb as hc
-from hypcbm_nb.bottleneck.answers import yes_chances
+from hypcbm_nb.correct.answers import yes_chances
 
 CAT = 1
 

@@ -10,8 +10,8 @@ from PIL import Image
 
 import hypcbm_nb as hc
 from hypcbm_nb import commands
-from hypcbm_nb.bottleneck.lessons import examples_so_far
 from hypcbm_nb.cli import main
+from hypcbm_nb.correct.lessons import examples_so_far
 
 
 @pytest.fixture

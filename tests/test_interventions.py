@@ -6,7 +6,7 @@ import scipy.special
 import toys
 
 import hypcbm_nb as hc
-from hypcbm_nb.bottleneck.edits import pinned_weights
+from hypcbm_nb.correct.edits import pinned_weights
 
 CAT = 1
 

@@ -9,7 +9,7 @@ import pytest
 import toys
 
 import hypcbm_nb as hc
-from hypcbm_nb.bottleneck.answers import yes_chances
+from hypcbm_nb.correct.answers import yes_chances
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "bank-1"
 MIXED = hc.ConceptBank(

@@ -121,9 +121,13 @@ def test_a_saved_model_keeps_its_precision_or_else_its_predictions(siglip, empty
     model = hc.HypCBM(toys.bank(), hc.load_backbone(siglip, precision="fast", device="cpu"), budgets=()).fit(data)
     file, expected = model.save(tmp_path / "model.safetensors"), model.predict_proba(data)
     assert b"fast" not in file.read_bytes()
+    hc.clear_cache()
+    assert np.array_equal(hc.load(file, device="cpu").predict_proba(data), expected)
+    # With bfloat16, the int8 towers use it for attention, so another processor rounds in another way.
     processor_with(monkeypatch, ["int8", "bfloat16"])
+    hc.clear_cache()
     same = hc.load(file, device="cpu")
-    assert precisions(same) == {used} and np.array_equal(same.predict_proba(data), expected)
+    assert precisions(same) == {used} and np.abs(same.predict_proba(data) - expected).mean() < 0.005
     processor_with(monkeypatch, [])
     moved = hc.load(file, device="cpu")
     assert precisions(moved) == {"float32"} and np.abs(moved.predict_proba(data) - expected).mean() < 0.02

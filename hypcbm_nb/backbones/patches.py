@@ -82,6 +82,12 @@ class DinoPatches(ImageEncoder):
         square = image.resize((self.resolution, self.resolution), Image.Resampling.BILINEAR)
         return torch.from_numpy(np.array(square)).permute(2, 0, 1)
 
+    def forward(self, prepared: Sequence[Tensor]) -> Tensor:
+        if self.precision != "int8":
+            return super().forward(prepared)
+        # Floating-point rounding depends on the size of the batch, and int8 would magnify the difference.
+        return torch.cat([super(DinoPatches, self).forward([picture]) for picture in prepared])
+
     def _output(self, network: Any, pixels: Tensor) -> Tensor:
         states = network(pixel_values=pixels).last_hidden_state.float()
         return torch.cat([states[:, :1], to_levels(states[:, 1:])], 1).flatten(1)

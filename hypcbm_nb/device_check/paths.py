@@ -23,11 +23,11 @@ from .. import baselines
 from ..backbones.base import Backbone
 from ..backbones.paired import PairedImageEncoder, PairedTextEncoder
 from ..backbones.regions import patch_vectors, pool_regions
-from ..bottleneck import answers, interventions
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.explanation import explain
 from ..common.devices import to_numpy
 from ..common.hub import from_pretrained
+from ..correct import answers, interventions
 from .miniature import small_bank, small_pictures
 from ..geometry.activation import cone_activation
 from ..lifts.registry import describe_backbone, load_backbone, restore_backbone

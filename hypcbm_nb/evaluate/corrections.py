@@ -15,10 +15,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..bottleneck.answers import answered, question_merits
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.examples import answers_for, encoded, unpack
 from ..common.errors import check_choice
+from ..correct.answers import answered, question_merits
 
 # %% ../../nbs/api/evaluate/corrections.ipynb #260fc3e0
 def _truths(bottleneck: Bottleneck, images: Any, targets: Tensor, source: str) -> Tensor:

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..bottleneck.core import Bottleneck
-from ..bottleneck.edits import AddConcept, Ban, Edit, Rename, SetWeight
-from ..bottleneck.lessons import Teach, shown
 from ..concepts.bank import ConceptBank, several
+from ..correct.edits import AddConcept, Ban, Edit, Rename, SetWeight
+from ..correct.lessons import Teach, shown
 
 # %% ../../nbs/api/models/editing.ipynb #c54fb5de
 def _labels(bottleneck: Bottleneck, classes: Any) -> list[Any]:

@@ -26,15 +26,12 @@ from torch import Tensor
 
 from ..backbones.base import Backbone
 from ..backbones.places import without_folders
-from ..bottleneck import answers as answering
-from ..bottleneck import explanation, interventions, lessons, location
-from ..bottleneck.audit import audit
+from ..bottleneck import explanation, location
 from ..bottleneck.core import Bottleneck
-from ..bottleneck.edits import Edit
 from ..bottleneck.examples import Examples, is_single, left_stored, rows_of
 from ..bottleneck.fitting import HeadFitter
 from ..bottleneck.gallery import MOST_CROPS, Crops, Gallery, crops_as_html, crops_of, packed_crops
-from ..bottleneck.new_classes import AddClass, new_label
+from ..checks.audit import audit
 from ..common.devices import Array, Device, to_numpy
 from ..common.errors import check_choice, warn
 from ..common.files import PathLike
@@ -42,6 +39,10 @@ from ..concepts.bank import ConceptBank, several
 from ..concepts.files import load_concepts
 from ..concepts.filters import linked
 from ..concepts.language_models import ChatEndpoint
+from ..correct import answers as answering
+from ..correct import interventions, lessons
+from ..correct.edits import Edit
+from ..correct.new_classes import AddClass, new_label
 from ..data.dataset import ImageSet
 from ..hierarchy.calibration import ScalingLaw
 from ..lifts.registry import default_source, load_backbone

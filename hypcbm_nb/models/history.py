@@ -16,9 +16,9 @@ from typing import Any
 from torch import Tensor
 
 from ..bottleneck.core import Bottleneck
-from ..bottleneck.edits import Edit
 from ..bottleneck.examples import left_stored
 from ..common.devices import to_numpy
+from ..correct.edits import Edit
 
 # %% ../../nbs/api/models/history.ipynb #00e9fa1b
 @dataclass(frozen=True)

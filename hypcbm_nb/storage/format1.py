@@ -14,10 +14,10 @@ from torch import Tensor
 from ..backbones.base import Backbone
 from ..bottleneck import scorers
 from ..bottleneck.core import Bottleneck, Residual
-from ..bottleneck.edits import Edit
 from ..bottleneck.explanation import method_note
 from ..bottleneck.scale import ConceptScale
 from ..concepts.records import bank_from_data
+from ..correct.edits import Edit
 from ..hierarchy.tree import ConceptTree
 from ..sparse.head import Head
 from .format2 import unpack_head

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..backbones.stored import subset
-from ..bottleneck.edits import Edit
 from ..common.names import tidy
+from ..correct.edits import Edit
 from .workspace import Workspace
 
 # %% ../../nbs/api/widgets/editing.ipynb #bce2513b

@@ -10,7 +10,7 @@ from typing import Any
 
 import ipywidgets
 
-from ..bottleneck.interventions import Intervention
+from ..correct.interventions import Intervention
 from hypcbm_nb.widgets.panels import (
     ConceptPanel,
     Disk,

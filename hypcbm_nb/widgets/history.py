@@ -9,7 +9,7 @@ __all__ = ['Plan', 'History']
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from ..bottleneck.interventions import Intervention
+from ..correct.interventions import Intervention
 
 # %% ../../nbs/api/widgets/history.ipynb #ee6d00fd
 @dataclass(frozen=True)

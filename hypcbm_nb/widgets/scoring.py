@@ -17,10 +17,10 @@ from torch import Tensor
 
 from ..backbones.stored import Features
 from ..bottleneck.core import Bottleneck
-from ..bottleneck.edits import Shown
 from ..bottleneck.examples import fingerprints
 from ..bottleneck.scorers import Scorer
 from ..common.devices import Array, to_numpy
+from ..correct.edits import Shown
 from ..data.dataset import ImageSet
 from ..sparse.head import Head
 

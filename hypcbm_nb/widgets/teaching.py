@@ -8,7 +8,7 @@ __all__ = ['Teaching']
 # %% ../../nbs/api/widgets/teaching.ipynb #d83b1bff
 from typing import Any
 
-from ..bottleneck.edits import Edit
+from ..correct.edits import Edit
 from .keeping import ModelFile
 from .lesson import Lesson, Mark
 from .notes import kept_marks, mark_notes

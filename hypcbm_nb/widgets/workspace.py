@@ -12,8 +12,8 @@ from typing import Any
 
 from ..bottleneck.explanation import Explanation
 from ..bottleneck.gallery import Gallery, crops_of
-from ..bottleneck.interventions import Intervention
 from ..common.errors import warn
+from ..correct.interventions import Intervention
 from ..data.dataset import without_unlabelled
 from ..data.images import ImageRef
 from .history import History, Plan

@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 
 import hypcbm_nb as hc
 from hypcbm_nb.cli import main
-from hypcbm_nb.lifts.phrases import EVERYDAY
+from hypcbm_nb.detect.wording import EVERYDAY
 from hypcbm_nb.lifts.registry import describe_backbone, restore_backbone
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}

@@ -60,7 +60,7 @@ class Bottleneck(Part):
     A `linked` head has positive weights only, on each class's own concepts. `familiarity` tells strange images.
     `twins` lists for a look those that mark the same thing, and `crops` holds pixels of looks, if the user saved them.
     Both go by the names that concepts were first given. `levels` are the values of black and white in training
-    images of more than 8 bits.
+    images of more than 8 bits. `attributes` has the annotation sheet's columns, with the concept of each value.
     """
 
     tag = "bottleneck"
@@ -86,6 +86,7 @@ class Bottleneck(Part):
     twins: dict[str, list[str]] = field(default_factory=dict)
     crops: dict[str, Tensor] = field(default_factory=dict)
     levels: Levels = field(default_factory=dict)
+    attributes: dict[str, dict[Any, str]] = field(default_factory=dict)
 
     @cached_property
     def place(self) -> dict[str, int]:

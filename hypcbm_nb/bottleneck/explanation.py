@@ -8,7 +8,7 @@ __all__ = ['LABEL_TRAINED_NOTE', 'method_note', 'Report', 'reason', 'Explanation
 # %% ../../nbs/api/bottleneck/explanation.ipynb #9439c50e
 import html
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -87,7 +87,8 @@ class Explanation(Report):
     """`contributions.contribution.sum() + bias` is `logit`. With `versus`, all three are differences to that class.
 
     `evidence` has the same rows: how likely each concept is to be in the image, and whether the model knows it from
-    its "phrase", as a "look", from "examples" or from "class labels". After an intervention it can also be "answer".
+    its "phrase", as a "look", from "examples" or from "class labels". After an intervention it can also be "answer",
+    for what a person said, or "inferred" from that.
     `faint` names the near misses, which are not seen but count a little. Where the class would win with nothing seen
     for it, `absences` has the concepts that were not found, each with the class that it would have spoken for.
     """
@@ -225,9 +226,14 @@ def _absences(
 
 # %% ../../nbs/api/bottleneck/explanation.ipynb #a9538c34
 def explain(
-    bottleneck: Bottleneck, features: Tensor, label: Any = None, versus: Any = None, scores: Tensor | None = None
+    bottleneck: Bottleneck,
+    features: Tensor,
+    label: Any = None,
+    versus: Any = None,
+    scores: Tensor | None = None,
+    said: Collection[str] = (),
 ) -> Explanation:
-    """Why one image's (1, F) `features` give `label`. `scores` replace the image's own, after an intervention."""
+    """Why one image's (1, F) `features` give `label`. `scores` replace its own, after a person `said` some."""
     own, likely = bottleneck.measured(features)
     scores = own if scores is None else scores
     logits, head, bank = bottleneck.logits(features, scores)[0], bottleneck.head, bottleneck.bank
@@ -242,7 +248,8 @@ def explain(
     columns, answered = bottleneck.columns(names), ~scores.isclose(own, atol=1e-5)[0]
     likely = likely[0].where(~answered, bottleneck.scale.active(scores)[0].float())
     known, changed = bottleneck.scorer.sources, to_numpy(answered)
-    sources = np.array(["answer" if changed[column] else known[column] for column in columns], str)
+    told = ["answer" if name in said else "inferred" for name in names]
+    sources = np.array([how if changed[c] else known[c] for c, how in zip(columns, told, strict=True)], str)
     evidence = pd.DataFrame(
         {"concept": table["concept"], "probability": to_numpy(likely)[columns].astype(float), "source": sources}
     )

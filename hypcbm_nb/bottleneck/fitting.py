@@ -82,9 +82,12 @@ class HeadFitter:
         scorer = source.scorer if isinstance(source, Bottleneck) else source
         # Calibrated margins are tiny, so their weights are large and the L2 share would swamp the lasso. This mix is
         # the one that `l1_ratio` gives on their log-odds.
-        tiny = None if scorer.threshold else scorer.sharpness
-        lasso = self.l1_ratio * (tiny or 1)
-        l1_ratio = lasso / (lasso + 1 - self.l1_ratio) if tiny and 0 < self.l1_ratio < 1 else self.l1_ratio
+        lasso = self.l1_ratio * scorer.penalty_unit
+        l1_ratio = (
+            lasso / (lasso + 1 - self.l1_ratio) if 0 < self.l1_ratio < 1 and lasso != self.l1_ratio else self.l1_ratio
+        )
+        if (usable := scorer.usable) is not None:
+            allowed = usable.expand(len(examples.classes), -1) if allowed is None else allowed & usable
         if ridge == "auto" and scorer.backbone.label_trained:
             sample = source.scores(examples.features[:: max(1, size // 500)])
             ridge = _RIDGE * float(sample.var(0, correction=0).sum()) / size

@@ -21,7 +21,6 @@ from torch import Tensor
 
 from ..backbones.stored import Features, subset
 from .core import Bottleneck
-from .look_scorer import LookScorer
 from .scorers import Scorer
 from ..common.devices import to_numpy
 from ..common.errors import UnreadableImageError
@@ -86,8 +85,8 @@ class Gallery:
             photo = self._photo(row)
         except UnreadableImageError:  # It has been moved since the fit.
             return None
-        if isinstance(scorer, LookScorer) and scorer.located[column]:
-            return crop(photo, peak_of(scorer.take([column]).depths(self.features[row : row + 1])[0]))
+        if (odds := scorer.patch_odds(column, self.features[row : row + 1])) is not None:
+            return crop(photo, peak_of(odds))
         return Image.fromarray(np.asarray(ImageOps.pad(photo, (CROP_SIDE, CROP_SIDE), color="white")))
 
     def crops(self, bottleneck: Bottleneck, column: int, count: int) -> list[Image.Image]:

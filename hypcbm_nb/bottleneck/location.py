@@ -22,25 +22,25 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..backbones.base import as_features
+from ..backbones.patches import grids_of
 from .core import Bottleneck
 from .examples import rows_of
 from .explanation import reason
 from .gallery import jpeg_uri
-from .look_scorer import LookScorer
 from .scorers import CosineScorer, Scorer
 from ..common.devices import Array, to_numpy
 from ..common.errors import check_choice
 from ..common.files import PathLike, write_atomically
 from ..common.names import readable
 from ..concepts.bank import ConceptBank
+from ..detect.maps import heat_grid, part_contrasts
+from ..detect.wording import Vocabulary
 from ..lifts.grounded import GroundedLift
-from ..lifts.maps import heat_grid, part_contrasts
-from ..lifts.phrases import Vocabulary
 
 # %% ../../nbs/api/bottleneck/location.ipynb #530f8e0f
 _SHOWN_SIDE = 448
-# A phrase is taken to be where its heat is above this. A look's heat falls by e over this much of φ/ω.
-_WARM, _HEAT_STEP = 0.4, 0.15
+# A phrase is taken to be where its heat is above this. Any other's heat falls by e over these log-odds.
+_WARM, _HEAT_STEP = 0.4, 3.75
 
 
 def _enlarged(grid: Array, size: tuple[int, int]) -> Array:
@@ -51,25 +51,25 @@ def _enlarged(grid: Array, size: tuple[int, int]) -> Array:
 class Location:
     """Where a `concept` is in an upright `image`. `grid` is the coarse map, and `probability` is NaN if unknown.
 
-    For a look, `inside` marks the patches that lie in its cone. A `faint` concept is a near miss.
+    For a look or a taught concept, `odds` has the log-odds of each patch. A `faint` concept is a near miss.
     """
 
     concept: str
     probability: float
     image: Image.Image
     grid: Array
-    inside: Array | None = None
+    odds: Array | None = None
     faint: bool = False
 
     def _at(self, size: tuple[int, int]) -> Array:
         # A look's heat spans orders of magnitude, and would ring if it were enlarged as it is.
-        heat = _enlarged(self.grid, size) if self.inside is None else np.exp(_enlarged(np.log(self.grid), size))
+        heat = _enlarged(self.grid, size) if self.odds is None else np.exp(_enlarged(np.log(self.grid), size))
         return np.asarray(heat.clip(0) / heat.max())
 
     def _mask(self, size: tuple[int, int]) -> Array:
         if self.probability < 0.5:
             return np.zeros(size[::-1], bool)
-        return self._at(size) > _WARM if self.inside is None else _enlarged(self.inside, size) > 0.42
+        return self._at(size) > _WARM if self.odds is None else _enlarged(self.odds > 0, size) > 0.42
 
     @property
     def mask(self) -> Array:
@@ -130,7 +130,7 @@ class Location:
 def can_locate(bottleneck: Bottleneck) -> bool:
     """Whether the concepts are looks, or phrases on a backbone with regions."""
     backbone = bottleneck.scorer.backbone
-    if isinstance(bottleneck.scorer, LookScorer):
+    if bottleneck.scorer.reads_places:
         return True
     phrased = isinstance(backbone, GroundedLift) or isinstance(bottleneck.scorer, CosineScorer)
     return phrased and not backbone.label_trained and bool(getattr(backbone.image_encoder, "regions", 0))
@@ -143,15 +143,15 @@ _STILL_THE_PHRASE = 0.7
 
 
 def _sought(scorer: Scorer, name: str, column: int | None) -> tuple[Scorer, Tensor, Tensor | None]:
-    lift, pair = scorer.backbone, scorer.backbone.flat()
+    lift, encode = scorer.backbone, scorer.backbone.flat().encode_text
     one = scorer.of_phrases([name]) if column is None else scorer.take([column])
-    vocabulary = lift.vocabulary if isinstance(lift, GroundedLift) else Vocabulary.of(pair)
-    (direction,) = vocabulary.directions(pair.encode_text([readable(name)]))
+    vocabulary = lift.vocabulary if isinstance(lift, GroundedLift) else Vocabulary.of(encode)
+    (direction,) = vocabulary.directions(encode([readable(name)]))
     if isinstance(lift, GroundedLift) and one.sources == ["examples"]:
-        (taught,) = normalize(lift.detectors((one.phrases if isinstance(one, LookScorer) else one).points).region)
+        (taught,) = normalize(lift.detectors(one.points).patch)
         if taught @ direction < _STILL_THE_PHRASE:
             return one, taught, None
-    return one, direction, part_contrasts(pair, vocabulary, name)
+    return one, direction, part_contrasts(encode, vocabulary, name)
 
 
 def _need_regions(bottleneck: Bottleneck) -> None:
@@ -165,8 +165,8 @@ def _need_regions(bottleneck: Bottleneck) -> None:
 def patches_of(bottleneck: Bottleneck, picture: Image.Image, features: Tensor) -> Tensor:
     """(P, D) vectors of a grid over the picture. Unless its `features` hold them, they take a pass of the encoder."""
     _need_regions(bottleneck)
-    if isinstance(scorer := bottleneck.scorer, LookScorer):
-        return normalize(scorer.grids[-1].of(features)[0])
+    if grids := grids_of(bottleneck.scorer.backbone.image_encoder):
+        return normalize(grids[-1].of(features)[0])
     return cast(Tensor, cast(Any, bottleneck.scorer.backbone.image_encoder).patches(picture))
 
 
@@ -184,11 +184,12 @@ def locate_in(bottleneck: Bottleneck, picture: Image.Image, features: Tensor, pa
     scorer, (name,) = bottleneck.scorer, ConceptBank([name]).names
     name = bottleneck.tree.resolve(name) if name in bottleneck.tree else name
     known, column = _SOUGHT.setdefault(scorer, {}), bottleneck.place.get(name)
-    if column is not None and isinstance(scorer, LookScorer) and scorer.located[column]:
-        (depths,) = scorer.take([column]).depths(features)
-        grid, deepest = to_numpy(depths).reshape(math.isqrt(len(depths)), -1), float(depths.max())
-        heat, likely = np.exp((grid - deepest) / _HEAT_STEP), float(expit(scorer.sharpness * deepest))
-        return Location(name, likely, picture, heat, grid > 0, -scorer.threshold < deepest <= 0)
+    if column is not None and (odds := scorer.patch_odds(column, features)) is not None:
+        grid, margin = to_numpy(odds).reshape(math.isqrt(len(odds)), -1), float(scorer.margins(features)[0, column])
+        # A rival of a choice can move the whole map.
+        grid = grid - grid.max() + (scorer.sharpness or 1) * (margin - scorer.threshold)
+        heat = np.exp((grid - grid.max()) / _HEAT_STEP)
+        return Location(name, float(expit(grid.max())), picture, heat, grid, 0 < margin <= scorer.threshold)
     if name not in known:
         known[name] = _sought(scorer, bottleneck.tree.first_name(name) if name in bottleneck.tree else name, column)
     one, direction, contrasts = known[name]

@@ -10,6 +10,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,6 @@ from .links import with_measured_links
 from .look_naming import captioned, same_places
 from .look_pool import Pool, sampled_rows
 from .look_scorer import PHRASE, LookScorer
-from .scorers import ConeScorer
 from ..common.devices import Array, to_numpy
 from ..concepts.bank import Concept, ConceptBank
 from ..hierarchy.tree import ConceptTree, Edge
@@ -68,6 +68,7 @@ def is_better(before: Array, after: Array, errors: float) -> bool:
 def _allowed(fitter: HeadFitter, scorer: LookScorer, backdrop: Tensor) -> Tensor:
     """(classes, concepts) the weights that the head may use."""
     offers = [~backdrop & (scorer.homes <= 0), ~backdrop, torch.ones_like(backdrop)]
+    offers = [offer & (scorer.shown > 0) for offer in offers]
     offers = [offer.expand(len(fitter.examples.classes), -1) for offer in offers]
     local, subject, everything = _right_out_of_fold(fitter, scorer, offers)
     chosen = int(is_better(local, subject, 1) or not offers[0].any())
@@ -101,11 +102,9 @@ SOURCE = "looks found in the training photos, with captions measured from them"
 def fit_looks(pool: Pool, phrases: Bottleneck | None, fitter: HeadFitter, budgets: Sequence[float]) -> Bottleneck:
     """The bottleneck of those looks that its heads use, after the concepts of `phrases`."""
     examples, start = fitter.examples, pool.scorer.take([])
-    if phrases and isinstance(own := phrases.scorer, ConeScorer):
-        start = replace(
-            start.of_block(own.points, PHRASE), roots=start.widened(own.roots, PHRASE), eta_text=own.eta_text
-        )
-        start = replace(start, from_examples=own.points.new_tensor([source == "examples" for source in own.sources]))
+    if phrases:
+        own: Any = phrases.scorer
+        start = replace(start.of_scorer(own), roots=start.widened(own.roots, PHRASE), eta_text=own.eta_text)
     first, scorer = len(start.points), start.joined(pool.scorer)
     backdrop = torch.tensor([False] * first + pool.backdrop, device=scorer.points.device)
     path = fitter.path(scorer, budgets, allowed=_allowed(fitter, scorer, backdrop))

@@ -49,7 +49,7 @@ def _votes(scorer: LookScorer, features: Features, images: ImageSet | None) -> t
         on_subject, words = scorer.subject.mask(first.of(photo), last.side)[0], [""] * first.side**2
         if reader:
             words = reader.parts(lift.flat().embed(photo)[0], last.of(photo)[0], on_subject, first.side)
-        for column, depths in zip(columns, scorer.take(columns).depths(photo, first.side), strict=True):
+        for column, depths in zip(columns, scorer.take(columns).maps(photo, first.side), strict=True):
             colours[column].append(patch_colours(picture, peak_of(depths), first.side) if picture else [])
             parts[column].append(words[int(depths.argmax())])
     return colours_of(colours), parts
@@ -79,7 +79,7 @@ def same_places(scorer: LookScorer, features: Features, rows: slice = slice(None
     side, holders = scorer.grids[0].side, scorer.take(rows)
     inside, votes = torch.zeros(len(holders.points), len(scorer.points)), torch.zeros(len(scorer.points))
     for row, columns in _voters(scorer, features):
-        peaks = scorer.take(columns).depths(photo := features[row : row + 1], side).argmax(1)
-        inside[:, columns] += (holders.depths(photo, side)[:, peaks] > -_NEAR).cpu()
+        peaks = scorer.take(columns).maps(photo := features[row : row + 1], side).argmax(1)
+        inside[:, columns] += (holders.maps(photo, side)[:, peaks] > -_NEAR).cpu()
         votes[columns] += 1
     return inside > votes / 2

@@ -21,11 +21,11 @@ from .examples import Examples
 from .look_scorer import LookScorer
 from ..common.devices import to_numpy
 from ..common.progress import progress
+from ..detect.space import PatchSpace, apexes
+from ..detect.subject import Subject
 from ..lifts.base import Wrapper
 from ..looks.growth import grow
 from ..looks.recipe import Recipe
-from ..looks.space import PatchSpace, apexes
-from ..looks.subject import Subject
 
 # %% ../../nbs/api/bottleneck/look_pool.ipynb #10d3a146
 @dataclass(frozen=True, eq=False)
@@ -121,7 +121,7 @@ def grow_looks(backbone: Backbone, examples: Examples, eta: float, recipe: Recip
     spaces = [PatchSpace.of(s.patches.to(features.device), recipe.components, recipe.whitening) for s in samples]
     phrase_width = backbone.tensors["points"].shape[1] if backbone.tensors else 0
     none = subject.direction.new_zeros(0, phrase_width + sum(space.width for space in spaces))
-    parts: Any = {"homes": none[:, 0].long(), "from_examples": none[:, 0], "subject": subject, "recipe": recipe}
+    parts: Any = {"homes": none[:, 0].long(), "subject": subject, "recipe": recipe}
     geometry: Any = (Wrapper.constants["curvature"], backbone.k, eta, backbone.eta_text)
     blank = LookScorer(backbone, none, none, *geometry, spaces=spaces, **parts)
     groups = [[side.nonzero()[:, 0] for side in (s.on_subject, ~s.on_subject)] for s in samples]

@@ -7,39 +7,41 @@ __all__ = ['PHRASE', 'LookScorer']
 
 # %% ../../nbs/api/bottleneck/look_scorer.ipynb #16668d1f
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from ..backbones.patches import Grid, grids_of
-from ..backbones.stored import Features
-from .scorers import ConeScorer, RegionConeScorer
+from ..backbones.stored import Features, subset
+from .detector_scorer import CalibratedCones, RegionConeScorer
+from .scorers import Marks
+from ..common.blocks import evenly
+from ..detect.detectors import Detectors, Views
+from ..detect.discriminant import Background
+from ..detect.recipe import DetectorRecipe
+from ..detect.space import PatchSpace, apexes
+from ..detect.subject import Subject, resampled
 from ..geometry.cones import angle_from_projection, boundary_cosine
 from ..hierarchy.tree import Edge
 from ..lifts.grounded import GroundedLift
 from ..looks.recipe import Recipe
-from ..looks.space import PatchSpace, apexes
-from ..looks.subject import Subject, resampled
 
 # %% ../../nbs/api/bottleneck/look_scorer.ipynb #e9a41686
 PHRASE = -1
 
 
 @dataclass(frozen=True, eq=False)
-class LookScorer(ConeScorer):
-    """`homes` has each concept's block: the number of its grid, or `PHRASE`.
+class LookScorer(CalibratedCones):
+    """`homes` has each concept's block: the number of its grid, or `PHRASE`."""
 
-    `from_examples` is 1 for a concept that annotations or a lesson moved.
-    """
+    tag, positive, per_concept = "looks", True, ("homes", *CalibratedCones.per_concept)
 
-    tag, positive, per_concept = "looks", True, ("points", "homes", "from_examples")
     _: KW_ONLY
     homes: Tensor
-    from_examples: Tensor
     spaces: Sequence[PatchSpace]
     subject: Subject
     recipe: Recipe
@@ -53,9 +55,8 @@ class LookScorer(ConeScorer):
         return self.recipe.sharpness
 
     @property
-    def sources(self) -> list[str]:
-        rows = zip(self.homes.tolist(), self.from_examples.tolist(), strict=True)
-        return ["examples" if moved else "phrase" if block == PHRASE else "look" for block, moved in rows]
+    def reads_places(self) -> bool:
+        return True
 
     @property
     def located(self) -> list[bool]:
@@ -76,10 +77,13 @@ class LookScorer(ConeScorer):
         own = self.coordinates(block)
         return pad(points, (own.start, self.points.shape[1] - own.stop))
 
-    def of_block(self, points: Tensor, block: int, taught: bool = False) -> Self:
+    def of_block(self, points: Tensor, block: int, **fields: Any) -> Self:
         """A scorer like this one, for apexes in one block."""
-        homes, moved = self.homes.new_full((len(points),), block), points.new_full((len(points),), float(taught))
-        return replace(self, points=self.widened(points, block), homes=homes, from_examples=moved)
+        return self.of_points(self.widened(points, block), homes=self.homes.new_full((len(points),), block), **fields)
+
+    def of_scorer(self, phrases: CalibratedCones) -> Self:
+        """A scorer like this one, for the concepts of the lift's own."""
+        return self.of_block(phrases.points, PHRASE, **{name: getattr(phrases, name) for name in self.facts})
 
     @cached_property
     def _groups(self) -> tuple[dict[int, tuple[Tensor, Tensor, Tensor]], Tensor]:
@@ -91,36 +95,29 @@ class LookScorer(ConeScorer):
         return groups, self.homes.argsort(stable=True).argsort()
 
     def _points(self, features: Tensor, block: int) -> Tensor:
-        if block == PHRASE:
-            return cast(GroundedLift, self.backbone).image_points(features)
         return self.spaces[block].points(self.grids[block].of(features))
 
     def _depths(self, cosines: Tensor, block: int) -> Tensor:
         _, norms, apertures = self._groups[0][block]
         ratios = angle_from_projection(cosines, cosines.new_ones(()), norms, self.curvature) / apertures
-        if block == PHRASE:
-            eta, sharpness = (float(self.backbone.settings[name]) for name in ("eta", "sharpness"))
-            return (eta - ratios) * sharpness / self.sharpness
         return (1 - ratios) * (self.recipe.discount if block else 1)
 
-    def traceable_margins(self, features: Tensor) -> Tensor:
-        """`margins` of a batch that is small enough to score at once."""
+    def depths(self, features: Tensor) -> Tensor:
         groups, order = self._groups
-        parts = [self._depths((self._points(features, n) @ axes.T).amax(1), n) for n, (axes, _, _) in groups.items()]
-        return self.threshold + torch.cat(parts, 1)[:, order]
+        parts = [
+            self.phrases.depths(features) * self.phrases.sharpness / self.sharpness
+            if block == PHRASE
+            else self._depths((self._points(features, block) @ axes.T).amax(1), block)
+            for block, (axes, _, _) in groups.items()
+        ]
+        return torch.cat(parts, 1)[:, order]
 
-    def margins(self, features: Features) -> Tensor:
-        # Each photo has a few hundred points for every concept.
-        step = max(1, min(32, 16_000 // len(self.points)))
-        return torch.cat([self.traceable_margins(rows) for rows in features.split(step)])
+    def patch_odds(self, column: int, features: Tensor) -> Tensor | None:
+        if (one := self.take([column])).homes[0] == PHRASE:
+            return one.phrases.patch_odds(0, features)
+        return self.sharpness * one.maps(features)[0]
 
-    def scores(self, features: Features) -> Tensor:
-        return self.margins(features).relu()
-
-    def scores_and_margins(self, features: Features) -> tuple[Tensor, Tensor]:
-        return (margins := self.margins(features)).relu(), margins
-
-    def depths(self, features: Tensor, side: int | None = None) -> Tensor:
+    def maps(self, features: Tensor, side: int | None = None) -> Tensor:
         """(M, P) how far inside each look's cone one photo's patches are. Looks of several grids need a `side`."""
         (groups, order), parts = self._groups, []
         for block, (axes, _, _) in groups.items():
@@ -130,11 +127,14 @@ class LookScorer(ConeScorer):
 
     def embed(self, features: Features) -> Tensor:
         """The mean of a photo's points, at their norm."""
-        blocks = self._groups[0]
-        means = ([self.widened(self._points(rows, n).mean(1), n) for n in blocks] for rows in features.split(32))
+
+        def mean(rows: Tensor, block: int) -> Tensor:
+            return self.backbone.embed(rows) if block == PHRASE else self._points(rows, block).mean(1)
+
+        means = ([self.widened(mean(rows, n), n) for n in self._groups[0]] for rows in features.split(32))
         return normalize(torch.cat([torch.stack(each).sum(0) for each in means]))
 
-    @property
+    @cached_property
     def phrases(self) -> RegionConeScorer:
         """The scorer of those concepts that are phrases."""
         if not isinstance(lift := self.backbone, GroundedLift):
@@ -144,10 +144,14 @@ class LookScorer(ConeScorer):
             )
         rows, own = self.homes == PHRASE, self.coordinates(PHRASE)
         parts: Any = (self.points[rows, own], self.roots[:, own], self.curvature, self.k, lift.settings["eta"])
-        return replace(RegionConeScorer(lift, *parts, from_examples=self.from_examples[rows]), eta_text=self.eta_text)
+        facts: Any = {name: getattr(self, name)[rows] for name in self.facts} | {"eta_text": self.eta_text}
+        return RegionConeScorer(lift, *parts, **facts)
 
     def of_phrases(self, phrases: Sequence[str]) -> Self:
-        return self.of_block(self.phrases.of_phrases(phrases).points, PHRASE)
+        return self.of_scorer(self.phrases.of_phrases(phrases))
+
+    def placed(self, phrase: str, background: Features) -> Self:
+        return self.of_scorer(self.phrases.placed(phrase, background))
 
     def edges(self, names: Sequence[str], given: Sequence[Edge] = (), first_new: int = 0) -> list[Edge]:
         rows = [row for row, look in enumerate([False] * len(self.roots) + self.located) if not look]
@@ -155,25 +159,24 @@ class LookScorer(ConeScorer):
             return list(given)
         return self.phrases.edges([names[row] for row in rows], given, sum(row < first_new for row in rows))
 
-    def taught(self, column: int | None, phrase: str, yes: Tensor, no: Tensor, background: Features) -> Self:
-        """A look turns toward its best patches in the `yes` photos, and its edge goes between those and the `no`."""
-        if column is None or (block := int(self.homes[column])) == PHRASE:
+    def taught(self, column: int | None, phrase: str, marks: Marks, background: Features) -> Self:
+        """A look stays in its own grid. So does a new concept, on a backbone that reads no phrases."""
+        block = (PHRASE if self.backbone.tensors else 0) if column is None else int(self.homes[column])
+        if block == PHRASE:
             start = self.take([] if column is None else [column]).phrases
-            moved = start.taught(None if column is None else 0, phrase, yes, no, background)
-            return self.of_block(moved.points, PHRASE, taught=True)
-        axis = normalize(self.points[column, self.coordinates(block)][1:], dim=0)
-        pro, contra = (self.spaces[block].directions(self.grids[block].of(rows)) for rows in (yes, no))
-        # The look as it was weighs as much as five examples, and a no as half of a yes.
-        nearest = [side[range(len(side)), (side @ axis).argmax(1)].sum(0) for side in (pro, contra)]
-        turned = normalize(5 * axis + nearest[0] - nearest[1] / 2, dim=0)
-        norm = self.points[column].norm()
-        edge = 2 * boundary_cosine(self.cones.aperture[column], norm, 1.0, self.curvature) - 1
-        edge = _separating(edge, *((side @ turned).amax(1) for side in (pro, contra)))
-        return self.of_block(apexes(turned[None], edge[None], self.curvature, self.k), block, taught=True)
+            return self.of_scorer(start.taught(None if column is None else 0, phrase, marks, background))
 
+        def views(features: Features) -> Views:
+            blocks = (self.spaces[block].directions(self.grids[block].of(rows)).cpu() for rows in features.split(64))
+            return Views(torch.zeros(len(features), 1), torch.cat(list(blocks)))
 
-def _separating(edge: Tensor, above: Tensor, below: Tensor) -> Tensor:
-    """Of the thresholds that put the fewest values on the wrong side, one near `edge`."""
-    trials = torch.cat([edge[None], above - 0.02, below + 0.02])
-    errors = (above <= trials[:, None]).sum(1) + (below > trials[:, None]).sum(1)
-    return trials[(errors + (trials - edge).abs() / 4).argmin()]
+        recipe, axis = DetectorRecipe(), self.points.new_zeros(1, self.spaces[block].width - 1)
+        look = Detectors(axis[:, :1], axis, axis[:, 0])
+        if column is not None:
+            point, axis = self.points[[column]], normalize(self.points[[column], self.coordinates(block)][:, 1:])
+            edge = 2 * boundary_cosine(self.cones.aperture[[column]], point.norm(dim=1), 1.0, self.curvature) - 1
+            look = Detectors(look.whole, axis, -edge).scaled(self.sharpness)
+        others = views(subset(background, evenly(len(background), recipe.background_photos)))
+        moved, fields = self._learned(Background.of(others, recipe), look, views(marks.features), marks, column)
+        cosine = -moved.bias / moved.patch.norm(dim=1).clamp_min(1e-9)
+        return self.of_block(apexes(normalize(moved.patch), cosine, self.curvature, self.k), block, **fields)

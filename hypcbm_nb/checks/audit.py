@@ -31,8 +31,8 @@ from ..concepts.vocabulary import alternatives, is_backdrop
 from ..data.cues import find_cues
 from ..data.dataset import ImageSet
 from ..data.load import as_images
+from ..detect.wording import EVERYDAY
 from ..lifts.grounded import GroundedLift
-from ..lifts.phrases import EVERYDAY
 from ..looks.captions import BACKDROP
 
 # %% ../../nbs/api/checks/audit.ipynb #5e7a8b6c

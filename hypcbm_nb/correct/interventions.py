@@ -6,7 +6,7 @@
 __all__ = ['Intervention', 'intervene', 'suggest']
 
 # %% ../../nbs/api/correct/interventions.ipynb #1a24d400
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,12 +37,19 @@ class Intervention(Report):
     concepts: list[str]
     note: str = ""
     contradictions: Sequence[str] = ()
+    said: Sequence[str] = ()
+
+    @property
+    def inferred(self) -> list[str]:
+        """The concepts that changed without being named."""
+        return [name for name in self.changed if name not in self.said]
 
     @property
     def changes(self) -> pd.DataFrame:
         """Each changed concept's activation before and after (the mean, for a batch)."""
         before, after = (np.atleast_2d(values).mean(0) for values in (self.activations_before, self.activations))
         table = pd.DataFrame({"concept": self.concepts, "before": before, "after": after})
+        table["source"] = np.where(table.concept.isin(self.said), "said", "inferred")
         return table[table.concept.isin(self.changed)].reset_index(drop=True)
 
     @property
@@ -55,7 +62,9 @@ class Intervention(Report):
     def _headline(self) -> str:
         batch = f"{np.sum(self.label != self.label_before)} of {len(self.proba)} predictions moved"
         moved = batch if self.proba.ndim == 2 else f"{self.label_before} → {self.label}"
-        return f"{moved}; {len(self.changed)} concepts changed: {listing(self.changed) or 'none'}"
+        told = listing(name for name in self.changed if name in self.said) or "none"
+        inferred = f"; inferred: {listing(self.inferred)}" * bool(self.inferred)
+        return f"{moved}; {len(self.changed)} concepts changed. As said: {told}{inferred}"
 
     def _table(self) -> pd.DataFrame:
         return self.class_moves.head(3)
@@ -68,6 +77,7 @@ def intervene(
     before: Tensor,
     weights: Mapping[tuple[str, Any], float] | None = None,
     single: bool = False,
+    said: Iterable[str] = (),
 ) -> Intervention:
     """What follows when scores go from `before` to `after`, and some `weights` are replaced."""
     old, new, classes = bottleneck.logits(features, before), bottleneck.logits(features, after), bottleneck.classes
@@ -81,7 +91,8 @@ def intervene(
 
     names = list(bottleneck.concepts)
     changed = [names[column] for column in (after != before).any(0).nonzero()[:, 0].tolist()]
-    return Intervention(*outcome(new, after), changed, *outcome(old, before), classes.copy(), names, bottleneck.note)
+    parts = *outcome(new, after), changed, *outcome(old, before), classes.copy(), names, bottleneck.note
+    return Intervention(*parts, said=list(map(bottleneck.tree.resolve, said)))
 
 # %% ../../nbs/api/correct/interventions.ipynb #2dbc77cf
 def _moves(bottleneck: Bottleneck, scores: Tensor, target: int, allow: str, propagate: bool) -> list[tuple[str, bool]]:

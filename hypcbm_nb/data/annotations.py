@@ -9,13 +9,14 @@ __all__ = ['read_annotations']
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from ..common.answers import answer_columns, answers, are_answers
+from ..common.answers import answer_columns, answers, are_answers, choice_values, is_remark
 from ..common.errors import listing, warn
 from ..common.files import PathLike, expanded
-from ..common.names import tidy
+from ..common.names import tidy, whole_number
 from ..common.tables import other_columns, read_table
 from .columns import with_split
 from .labels import is_no_label
@@ -29,12 +30,34 @@ _COLUMNS = SHEET_COLUMNS | {
 }
 
 
+def _spellings(cells: pd.Series, said: pd.Series, name: str) -> dict[Any, str]:
+    """How a column writes its yes, which stands for the concept `name`, and its no."""
+    words = (next(iter(cells[said == side]), str(side)).strip() for side in (1, 0))
+    yes, no = (int(whole_number(word)) if whole_number(word).isdecimal() else word for word in words)
+    return {yes: name, no: ""}
+
+
 def _wide(table: pd.DataFrame) -> pd.DataFrame:
     # The label sheet may hold the annotations too. But "group" and "patient" can also be things in a picture.
     grouped = "group" in table and not are_answers(table[["group"]])
     cells = other_columns(table, "path", "label", "split", *["group"] * grouped)
     cells = cells.loc[:, [not is_no_label(header) for header in cells]]
-    return answer_columns(cells, table.attrs["name"]).rename(columns=tidy)
+    choices = {n: choice_values(cells.iloc[:, n]) for n, header in enumerate(cells) if not is_remark(header)}
+    choices = {n: values for n, values in choices.items() if values is not None}
+    rest = cells.iloc[:, [n for n in range(cells.shape[1]) if n not in choices]]
+    said, columns, attributes = answer_columns(rest, table.attrs["name"]), {}, dict[str, dict[Any, str]]()
+    for n, header in enumerate(cells):
+        name = tidy(header)
+        if name in attributes:
+            raise ValueError(f"There are two columns called {name!r} in {table.attrs['name']}. Rename one.")
+        if (values := choices.get(n)) is not None:
+            attributes[name] = {value: f"{name}: {value}" for value in values.dropna().unique()}
+            columns |= {own: (values == v).astype(float).where(values.notna()) for v, own in attributes[name].items()}
+        elif header in said:
+            columns[name], attributes[name] = said[header], _spellings(cells.iloc[:, n], said[header], name)
+    found = pd.DataFrame(columns, cells.index)
+    found.attrs["attributes"] = attributes
+    return found
 
 # %% ../../nbs/api/data/annotations.ipynb #775fe53d
 def _long(table: pd.DataFrame) -> pd.Series:
@@ -56,9 +79,11 @@ def _by_image(table: pd.DataFrame, files: pd.Series) -> pd.DataFrame:
         spelling = {cell: usual.setdefault(tidy(cell).casefold(), tidy(cell)) for cell in table["concept"].unique()}
         grouped = _long(table).groupby([files, table["concept"].map(spelling)])
         low, high = (each.unstack().reindex(columns=list(usual.values())) for each in (grouped.min(), grouped.max()))
+        high.attrs = {}
     else:
-        grouped = _wide(table).groupby(files)
+        grouped = (wide := _wide(table)).groupby(files)
         low, high = grouped.min(), grouped.max()
+        high.attrs = wide.attrs
     if (clash := low < high).any(axis=None):
         concept = clash.any().idxmax()
         file = clash[concept].idxmax()
@@ -104,7 +129,8 @@ def read_annotations(
 ) -> pd.DataFrame:
     """A row for each of the images `names` and a column for each concept: 1, 0, or NaN for unknown.
 
-    A DataFrame of answers alone, with no paths, gives its rows in the images' order.
+    A categorical column becomes one column for each value. `attrs["attributes"]` maps the sheet's own columns to their
+    values, and those to the columns here. A DataFrame of answers alone, with no paths, gives its rows in the images' order.
     """
     if not isinstance(source, pd.DataFrame | str | os.PathLike):
         raise ValueError(f"annotations must be a sheet's path or a DataFrame, not {type(source).__name__}.")
@@ -112,7 +138,11 @@ def read_annotations(
     name, images = table.attrs["name"], list(map(_absolute, names))
     bases = [base for base in (root, None if isinstance(source, pd.DataFrame) else expanded(source).parent) if base]
     table = with_split(with_folders(table, bases[0] if bases else Path()), None if "label" in table else "", None)
-    if "path" not in table and (are_answers(table.iloc[:, :1]) or not any(table.iloc[:, 0])):
+    first = table.iloc[:, 0]
+    positional = (
+        isinstance(source, pd.DataFrame) and choice_values(first) is not None and not first.str.contains(r"[./]").any()
+    )
+    if "path" not in table and (are_answers(table.iloc[:, :1]) or not any(first) or positional):
         if not (isinstance(source, pd.DataFrame) and source.index.equals(pd.RangeIndex(len(names)))):
             raise ValueError(
                 f"The annotations, {name}, need a path column. Only a DataFrame with the plain index 0 to "
@@ -123,7 +153,7 @@ def read_annotations(
         table = table if "path" in table else table.set_axis(["path", *table.columns[1:]], axis=1)
         found = _by_image(table, _files(table["path"], images, bases or [Path()], name)).reindex(images)
     if found.isna().all(axis=None):
-        raise ValueError(f"There are no answers in {name}. Give a column of 1 and 0, or yes and no, for each concept.")
+        raise ValueError(f"There are no answers in {name}. Give each concept a column of yes and no, or of its values.")
     if not (found == 0).any(axis=None):
         warn(f"Nothing is marked as absent in {name}. A blank or a missing row means unknown: write 0 for absent.")
     return found.reset_index(drop=True).rename_axis(columns=None)

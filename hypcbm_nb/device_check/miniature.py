@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 from ..concepts.bank import Concept, ConceptBank
 from ..data.dataset import ImageSet
 from ..data.load import load_images
-from ..lifts.phrases import EVERYDAY
+from ..detect.wording import EVERYDAY
 
 # %% ../../nbs/api/device_check/miniature.ipynb #6400f861
 _COLOURS = {"cat": (230, 40, 40), "dog": (40, 230, 40), "car": (40, 40, 230), "truck": (230, 230, 40)}

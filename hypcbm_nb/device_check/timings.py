@@ -20,8 +20,8 @@ from torch.nn.functional import normalize
 from ..backbones.base import Backbone
 from ..backbones.regions import REGIONS
 from ..bottleneck.core import Bottleneck
+from ..bottleneck.detector_scorer import RegionConeScorer
 from ..bottleneck.scale import ConceptScale
-from ..bottleneck.scorers import RegionConeScorer
 from ..common.devices import Array
 from ..concepts.bank import ConceptBank
 from ..hierarchy.tree import ConceptTree, Edge
@@ -72,7 +72,7 @@ def _random_model(concepts: int, width: int, device: torch.device) -> HypCBM:
     shapes = (concepts, 1 + 2 * width + lift.settings["text_block"]), (CLASSES, concepts), (concepts, CLASSES)
     points, weight, means = (torch.randn(shape, generator=generator).to(device) for shape in shapes)
     zeros, model = points.new_zeros(concepts), HypCBM()
-    scorer = RegionConeScorer(lift, 0.3 * normalize(points), points[:0], 0.1, lift.k, 1.9, from_examples=zeros)
+    scorer = RegionConeScorer(lift, 0.3 * normalize(points), points[:0], 0.1, lift.k, 1.9)
     tree = ConceptTree(names, [Edge(names[n // 6 - 1], names[n], "bank") for n in range(6, concepts)])
     parts = ConceptScale(zeros, zeros + 1, means), Head(weight, weight[:, 0]), tree, ConceptBank(names), names
     model.training_, model.bottleneck_ = None, Bottleneck(scorer, *parts, np.arange(CLASSES), (1 + REGIONS) * width)

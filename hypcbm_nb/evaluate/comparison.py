@@ -23,7 +23,7 @@ from ..concepts.generate import generate_concepts
 from ..concepts.wordnet import bare, wordnet
 from .accuracy import refit
 from .leakage import concept_removal, errors_fixed
-from ..lifts.registry import default_source, load_backbone
+from ..lifts.registry import load_backbone
 from ..models.cosine import PCBM, HybridPCBM, LinearProbe, RandomConcepts, SparsePCBM, ZeroShot
 from ..models.discovery import default_bank
 from ..models.hypcbm import HypCBM
@@ -87,9 +87,8 @@ def compare(
 ) -> pd.DataFrame:
     """One row per method. `methods` picks among `standard_methods` by name, or maps names to your own models."""
     if not isinstance(methods, Mapping):
-        source = backbone or default_source(unpack(train)[0])
-        bank = default_bank(*unpack(train), load_backbone(source)) if concepts is None else concepts
-        standard = standard_methods(bank, source, budget, parts, scorer)
+        bank = default_bank(*unpack(train), load_backbone(backbone)) if concepts is None else concepts
+        standard = standard_methods(bank, backbone, budget, parts, scorer)
         for name in (names := list(standard if methods is None else methods)):
             if name not in standard:
                 raise unknown("method", name, standard)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from ..bottleneck.attributes import attributes_of, read_attributes
 from ..bottleneck.examples import answers_for
 from ..common.devices import Array
 from ..common.errors import listing
@@ -121,10 +122,26 @@ def _pooled(truth: Array, probability: Array, reasons: Array) -> dict[str, float
     return counts | quality | {"reasons": int(reasons.sum()), "true_reasons": share(truth[reasons])}
 
 
+def _attribute_truth(model: Any, truth: Array, probability: Array) -> dict[str, dict[str, Any]]:
+    """Plain data, since pandas compares and copies `attrs`."""
+    fitted, found = model.bottleneck_, {}
+    said, read = (read_attributes(fitted, attributes_of(fitted), each) for each in (truth, probability))
+    for name in said:
+        if (known := said[name].notna()).any():
+            true, given = said[name][known].convert_dtypes(), read[name][known]
+            found[name] = {
+                "accuracy": float((true == given).fillna(False).mean()),
+                "commonest": float(true.value_counts(normalize=True).max()),
+                "confusions": pd.crosstab(given, true).to_dict(),
+            }
+    return found
+
+
 def concept_truth(model: Any, test: ImageSet, places: PathLike | pd.DataFrame | None = None) -> pd.DataFrame:
     """A row for each annotated concept. `attrs["overall"]` has the mean AUROCs, and the rest pooled over all answers.
 
-    With `places`, as `pointing` takes them, the table also says how often the heat map points at the concept.
+    `attrs["attributes"]` has each attribute's "accuracy", the share of its "commonest" value, and "confusions", which
+    counts for each true value the values that were read. With `places`, as `pointing` takes them, the table also says how often the heat map points at the concept.
     """
     if getattr(test, "annotations", None) is None:
         raise ValueError("The images have no annotations. Load them with load_images(..., annotations='concepts.csv').")
@@ -148,5 +165,5 @@ def concept_truth(model: Any, test: ImageSet, places: PathLike | pd.DataFrame | 
         hits = pointing(model, test, places).rename(columns={"hit": "pointing", "chance": "pointing_chance"})
         table = table.join(hits.groupby("concept")[["pointing", "pointing_chance"]].mean(), on="concept")
         overall |= hits[["pointing", "pointing_chance"]].mean().to_dict()
-    table.attrs["overall"] = overall
+    table.attrs |= {"overall": overall, "attributes": _attribute_truth(model, truth, probability)}
     return table

@@ -5,49 +5,48 @@
 # %% auto #0
 __all__ = ['GroundedLift']
 
-# %% ../../nbs/api/lifts/grounded.ipynb #d4401341
+# %% ../../nbs/api/lifts/grounded.ipynb #4a23da8d
 import copy
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from ..backbones.stored import Features, StoredFeatures
-from ..common.blocks import block_size
-from ..common.devices import Device
+from ..backbones.patches import grids_of
+from ..backbones.stored import Features
+from ..common.blocks import block_size, evenly
 from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
 from ..common.names import readable
-from ..concepts.bank import Concept, concept_key
-from ..concepts.vocabulary import everyday_things, is_usual_part
+from ..concepts.bank import concept_key
+from ..detect.detectors import Detectors, Views
+from ..detect.discriminant import Background
+from ..detect.examples import from_examples
+from ..detect.phrases import PhraseReader
+from ..detect.readers import PatchReader, RegionReader
+from ..detect.recipe import DetectorRecipe
+from ..detect.wording import EVERYDAY, Vocabulary, Wording, worded
 from ..geometry.cones import angle_from_projection, boundary_cosine, half_aperture
 from .base import Training, Wrapper, learned
-from .detectors import Detectors, Views, chance_spread, matching, tops
 from .nesting import LEAF_NORM, generality_norms, nested
 from .order import Order, concept_order
-from .phrases import EVERYDAY, Vocabulary, contrasted
-from .presence import from_phrases, from_pictures
-from .qualities import steadied, with_descriptions
-from .relatives import reconciled
-from .turning import turned
+from .relatives import holding_children
 
-# %% ../../nbs/api/lifts/grounded.ipynb #a07018ca
-_MOST_SEEN, _SAMPLE, _EVERYWHERE, _KIN, _KIN_SOFTNESS = 0.75, 5000, (0.75, 1.5), 0.45, 0.03
+# %% ../../nbs/api/lifts/grounded.ipynb #cb61a81f
+_MOST_SEEN, _KIN, _KIN_SOFTNESS = 0.75, 0.45, 0.03
 # The scores of the sample that are held at once. From 20,000 concepts on, the sample shrinks.
 _SCORES = 100_000_000
 
 
-def _answered_rows(answers: Tensor) -> Tensor:
-    """A mask of the rows with an answer. Of very many, those that give each concept a fair, random share."""
-    known = ~answers.isnan()
-    if (rows := known.any(1)).sum() <= 2 * _SAMPLE:
-        return rows
-    order = torch.randperm(len(known), generator=torch.Generator().manual_seed(0))
-    known = known[:, known.any(0)][order]
+def _answered_rows(answers: Tensor, most: int) -> Tensor:
+    """The rows with an answer. Of very many, those that give each concept a fair, random share."""
+    order = torch.randperm(len(answers), generator=torch.Generator().manual_seed(0))
+    known = ~answers[order].isnan()
     turn = known.cumsum(0, dtype=torch.int32).masked_fill_(~known, len(known) + 1).amin(1)
-    return torch.zeros_like(rows).index_fill_(0, order[turn.argsort(stable=True)[: 2 * _SAMPLE]], True)
+    return order[turn.argsort(stable=True)[: min(most, int(known.any(1).sum()))]].sort().values
 
 
 class GroundedLift(Wrapper):
@@ -60,48 +59,91 @@ class GroundedLift(Wrapper):
     shapes: ClassVar = {"points": "P V", "centre": "D", "blank": "D"}
 
     @property
+    def recipe(self) -> DetectorRecipe:
+        """The constants of its detectors. Those of format 2 had no near misses."""
+        return DetectorRecipe(**self.settings.get("recipe", {"near_miss": 0.0}))
+
+    @property
     def vocabulary(self) -> Vocabulary:
         """What phrases are measured against."""
         return Vocabulary(learned(self)["centre"], self.tensors["blank"])
 
-    def views(self, features: Features, device: Device = None) -> Views:
-        """The unit vectors that detectors read. Without regions, the whole picture is its only one."""
-        features = features.to(device)
-        whole, regions = self.inner.embed(features), self.regions(features)
-        return Views(whole, normalize(regions, dim=2) if regions.shape[1] else whole[:, None])
+    @property
+    def reads_patches(self) -> bool:
+        """Whether a picture's points are a grid of patches, and not a few regions."""
+        return "subject" in self.tensors
+
+    def reader(self, device: torch.device | str) -> RegionReader | PatchReader:
+        """What gives the views, on a device."""
+        if not self.reads_patches:
+            return RegionReader()
+        tensors = {name: value.to(device) for name, value in self.tensors.items() if name != "points"}
+        return PatchReader.restored(self.settings["reader"], tensors, len(grids_of(self.image_encoder)))
+
+    def views(self, features: Tensor) -> Views:
+        """The unit vectors that detectors read."""
+        grids = [grid.of(features) for grid in grids_of(self.image_encoder)] if self.reads_patches else []
+        return self.reader(features.device).views(self.inner.embed(features), self.regions(features), grids)
+
+    def held_views(self, features: Features, rows: Tensor) -> Views:
+        """The views of some rows, to learn from. They are on the CPU, since MPS lacks the solvers."""
+        blocks = (self.views(features[block].to(self.device)) for block in rows.split(64))
+        # Half precision halves what is held of a grid, which is most of a fit's memory.
+        kind = torch.float16 if self.reads_patches else torch.float32
+        parts = zip(*((whole.cpu(), patches.to("cpu", kind)) for whole, patches in blocks), strict=True)
+        return Views(*map(torch.cat, parts))
+
+    def background(self, features: Features, most: int | None = None) -> Background:
+        """What detectors are measured against, from at most so many training photos."""
+        rows = evenly(len(features), most or self.recipe.background_photos)
+        return Background.of(self.held_views(features, rows), self.recipe)
 
     @property
     def _half(self) -> float:
-        """The length of the whole picture's part of an image point, and of the region's."""
+        """The length of the whole picture's part of an image point, and of the patch's."""
         return math.sqrt((1 - self.settings["axis"] ** 2) / 2)
 
-    def image_points(self, features: Tensor) -> Tensor:
-        """(N, R, W) points, one for each region."""
-        whole, regions = self.views(features)
-        seen = self._half * torch.cat([whole[:, None].expand_as(regions), regions], 2)
+    def _lifted(self, whole: Tensor, patches: Tensor) -> Tensor:
+        seen = self._half * torch.cat([whole[:, None].expand(-1, patches.shape[1], -1), patches], 2)
         return pad(pad(seen, (1, 0), value=self.settings["axis"]), (0, self.settings["text_block"]))
 
+    def image_points(self, features: Tensor) -> Tensor:
+        """(N, P, W) points, one for each patch."""
+        return self._lifted(*self.views(features))
+
     def embed(self, features: Features) -> Tensor:
-        """One point for a picture: that of a region which is all of it."""
-        whole = self._half * self.inner.embed(features)
-        return pad(pad(whole.repeat(1, 2), (1, 0), value=self.settings["axis"]), (0, self.settings["text_block"]))
+        """One point for a picture: that of a patch which is all of it."""
+        if not self.reads_patches:
+            return self._lifted(whole := self.inner.embed(features), whole[:, None])[:, 0]
+        blocks = map(self.views, features.split(64))
+        return torch.cat([self._lifted(whole, normalize(patches.mean(1))[:, None])[:, 0] for whole, patches in blocks])
 
     def cosines(self, points: Tensor) -> Detectors:
         """What gives the cosine of a picture's best point with each cone's axis."""
         axes = normalize(points)
-        whole, region = (self._half * axes[:, 1 : -self.settings["text_block"]]).chunk(2, 1)
-        return Detectors(whole, region, self.settings["axis"] * axes[:, 0])
+        seen = self._half * axes[:, 1 : -self.settings["text_block"]]
+        patch = len(self.tensors["subject_mean"]) if self.reads_patches else seen.shape[1] // 2
+        return Detectors(seen[:, :-patch], seen[:, -patch:], self.settings["axis"] * axes[:, 0])
 
     def angles(self, features: Features, points: Tensor, cosines: Detectors | None = None) -> Tensor:
         """(N, M) the smallest φ of each picture's points at each concept. `cosines` are the points', if kept."""
-        best = (cosines or self.cosines(points))(self.views(features))
-        return angle_from_projection(best, best.new_ones(()), points.norm(dim=1), self.settings["curvature"])
+        detectors, step = cosines or self.cosines(points), 64 if self.reads_patches else 4096
+        return self.angle_at(torch.cat([detectors(self.views(rows)) for rows in features.split(step)]), points)
+
+    def angle_at(self, cosines: Tensor, points: Tensor) -> Tensor:
+        """φ of image points that have these (..., M) cosines with the axes."""
+        return angle_from_projection(cosines, cosines.new_ones(()), points.norm(dim=1), self.settings["curvature"])
+
+    @property
+    def even_odds(self) -> float:
+        """The φ/ω at which a concept is as likely as not. From there to η it is a near miss."""
+        return float(self.settings["eta"] - self.recipe.near_miss / self.settings["sharpness"])
 
     def _boundary(self, norms: Tensor) -> tuple[Tensor, Tensor]:
-        """For cones of these norms: the cosine at probability one half, and the log-odds per unit of cosine there."""
-        curvature, eta, step = self.settings["curvature"], self.settings["eta"], 0.02
-        aperture = half_aperture(norms[:, None], curvature, self.k)
-        inner, edge, outer = (boundary_cosine((eta + n * step) * aperture, norms, 1.0, curvature) for n in (-1, 0, 1))
+        """For cones of these norms: the cosine at even odds, and the log-odds per unit of cosine there."""
+        curvature, step = self.settings["curvature"], 0.02
+        angles = ((self.even_odds + n * step) * half_aperture(norms[:, None], curvature, self.k) for n in (-1, 0, 1))
+        inner, edge, outer = (boundary_cosine(angle, norms, 1.0, curvature) for angle in angles)
         return edge, self.settings["sharpness"] * 2 * step / (inner - outer)
 
     def detectors(self, points: Tensor) -> Detectors:
@@ -112,7 +154,7 @@ class GroundedLift(Wrapper):
     def _seen(self, detectors: Detectors, norms: Tensor) -> Tensor:
         """The coordinates of the axes that images have too."""
         edge, slope = self._boundary(norms)
-        weights, bias = torch.cat([detectors.whole, detectors.region], 1) / self._half, detectors.bias
+        weights, bias = torch.cat([detectors.whole, detectors.patch], 1) / self._half, detectors.bias
         # The second bound leaves the text block some room, however large the bias.
         slope = torch.maximum(slope, torch.maximum(weights.norm(dim=1) / _MOST_SEEN, bias.abs() / 0.2))
         first = (edge + bias / slope) / self.settings["axis"]
@@ -120,18 +162,30 @@ class GroundedLift(Wrapper):
         return torch.as_tensor(seen / (seen.norm(dim=1, keepdim=True) / 0.999).clamp_min(1))
 
     def _points(self, detectors: Detectors, norms: Tensor, blocks: Tensor) -> Tensor:
-        seen = self._seen(detectors, norms)
-        return norms[:, None] * torch.cat(
-            [seen, (1 - seen.square().sum(1, keepdim=True)).sqrt() * normalize(blocks)], 1
-        )
+        seen = self._seen(detectors.to(norms.device), norms)
+        room = (1 - seen.square().sum(1, keepdim=True)).sqrt()
+        return norms[:, None] * torch.cat([seen, room * normalize(blocks)], 1)
+
+    def moved(self, points: Tensor, detectors: Detectors) -> Tensor:
+        """Cones in the same places of the tree as the `points`, for other `detectors`."""
+        return self._points(detectors, points.norm(dim=1), points[:, -self.settings["text_block"] :])
+
+    @property
+    def phrase_reader(self) -> PhraseReader:
+        """What places phrases, on the CPU."""
+        return PhraseReader(self.reader("cpu"), self.recipe, self.settings.get("spread", 1.0))
+
+    def wording(self, names: Sequence[str]) -> Wording:
+        """What to look for, for each of some concepts."""
+        return worded(names, self.inner.encode_text, self.vocabulary, self.recipe)
 
     def _new_points(self, texts: Sequence[str]) -> Tensor:
-        directions = self.vocabulary.directions(self.inner.encode_text([readable(text) for text in texts]))
+        directions, parts = self.wording(texts)
+        detectors = self.phrase_reader.unplaced(normalize(directions + parts)).to(self.device)
         known, width = self.tensors["points"], self.settings["text_block"]
-        likeness = pad(directions @ normalize(self.cosines(known).region).T, (0, 1), value=_KIN)
+        likeness = pad(normalize(detectors.patch) @ normalize(self.cosines(known).patch).T, (0, 1), value=_KIN)
         blocks = torch.cat([normalize(known[:, -width:]), torch.eye(width).to(known)[-1:]])
-        norms = torch.full_like(directions[:, 0], LEAF_NORM)
-        detectors = from_phrases(directions, self.settings["spread"])
+        norms = torch.full_like(detectors.bias, LEAF_NORM)
         return self._points(detectors, norms, (likeness / _KIN_SOFTNESS).softmax(1) @ blocks)
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:
@@ -144,89 +198,51 @@ class GroundedLift(Wrapper):
             known = torch.cat([known, *(self._new_points(phrases[n : n + step]) for n in range(0, len(new), step))])
         return known[[place[concept_key(text)] for text in texts]]
 
-    def taught(self, point: Tensor | None, yes: Tensor, no: Tensor, background: Features | None = None) -> Tensor:
-        """A (1, W) `point` moved by the features of some examples. `None` starts from no phrase at all."""
-        others = yes[:0] if background is None else background[:: math.ceil(max(1, len(background)) / (_SAMPLE // 5))]
-        answers = torch.tensor([1.0] * len(yes) + [0.0] * len(no) + [torch.nan] * len(others))
-        if point is None:
-            blank = torch.zeros_like(self.vocabulary.centre)[None]
-            start, norms = Detectors(blank, blank, blank[:, 0] - 2), blank[:, 0] + LEAF_NORM
-            block = torch.eye(self.settings["text_block"]).to(yes)[-1:]
-        else:
-            start, norms, block = self.detectors(point), point.norm(dim=1), point[:, -self.settings["text_block"] :]
-        moved = turned(start.to("cpu"), self.views(torch.cat([yes, no, others]), "cpu"), answers[:, None])
-        return self._points(moved.to(self.device), norms, block)
+    def prepared(self, features: Features, phrases: int = 0) -> tuple["GroundedLift", Background]:
+        """A lift that can place so many `phrases` on these photos, and has none yet. Also its background."""
+        recipe, lift, grids = DetectorRecipe(), copy.copy(self), grids_of(self.image_encoder)
+        lift.settings = self.settings | {"recipe": asdict(recipe), "phrases": []}
+        lift.tensors = dict(vars(Vocabulary.of(self.inner.encode_text)))
+        if grids and features.shape[1] >= max(grid.end for grid in grids):
+            some = features[evenly(len(features), recipe.background_photos // 2)].to(self.device)
+            lift.settings["reader"], tensors = PatchReader.of([grid.of(some) for grid in grids], recipe).record
+            lift.tensors |= tensors
+        background = lift.background(features, phrases and min(recipe.photos, _SCORES // phrases))
+        some_views = Views(*(part[evenly(len(part), recipe.background_photos)] for part in background.views))
+        lift.settings["spread"] = lift.phrase_reader.measured(lift.wording(EVERYDAY).directions, some_views).spread
+        lift.tensors["points"] = lift.embed(features[:1])[:0]
+        return lift, background
 
-    def _order(self, training: Training, directions: Tensor, everyday: Tensor) -> Order:
-        known = dict(zip(EVERYDAY + training.bank.names, torch.cat([everyday, directions]), strict=True))
+    def _order(self, training: Training) -> Order:
+        names = EVERYDAY + training.bank.names
+        vectors = self.vocabulary.directions(self.inner.encode_text(list(map(readable, names)))).cpu()
+        known = dict(zip(names, vectors, strict=True))
 
         def encode(names: list[str]) -> Tensor:
             return torch.stack([known[name] for name in names])
 
         return concept_order(training.bank, encode, training.held_out, list(known))
 
-    def _unturned(
-        self, vocabulary: Vocabulary, views: Views, concepts: list[Concept]
-    ) -> tuple[Detectors, Tensor, Tensor, float]:
-        """Detectors from phrases and pictures alone; their directions, the everyday words', and the spread."""
-        pair, phrases = self.inner, [readable(concept.name) for concept in concepts]
-        spread = chance_spread(everyday := vocabulary.directions(pair.encode_text(EVERYDAY)).cpu(), views)
-
-        def everywhere(subjects: Tensor) -> Tensor:
-            low = matching(subjects.cpu())(views).kthvalue(1 + len(views.whole) // 4, 0).values / spread
-            return ((low - _EVERYWHERE[0]) / (_EVERYWHERE[1] - _EVERYWHERE[0])).clamp(0, 1)
-
-        directions = contrasted(pair, vocabulary, concepts, everywhere).cpu()
-        things = vocabulary.directions(pair.encode_text(everyday_things())).cpu()
-        detectors = from_pictures(directions, spread, views, things, torch.tensor(list(map(is_usual_part, phrases))))
-        detectors = with_descriptions(detectors, phrases, pair, vocabulary, views, spread)
-        return steadied(detectors, phrases, views), directions, everyday, spread
-
-    def presence(self, views: Views, phrases: Sequence[str]) -> Tensor:
-        """(N, M) what a lift fitted to these pictures would say of phrases that have no relatives or annotations."""
-        return self._unturned(Vocabulary.of(self.inner), views, list(map(Concept, phrases)))[0](views).sigmoid()
-
-    def _without_phrases(self, features: Features) -> "GroundedLift":
-        """Ready to place phrases that come later."""
-        vocabulary, fitted = Vocabulary.of(self.inner), copy.copy(self)
-        everyday = vocabulary.directions(self.inner.encode_text(EVERYDAY)).cpu()
-        spread = chance_spread(everyday, self._sampled_views(features, _SAMPLE // 10))
-        fitted.settings = self.settings | {"phrases": [], "spread": spread}
-        fitted.tensors = {"points": self.embed(features[:1])[:0]} | vars(vocabulary)
-        return fitted
-
-    def _sampled_views(self, features: Features, most: int) -> Views:
-        return self._some_views(features, slice(None, None, math.ceil(len(features) / most)))
-
-    def _some_views(self, features: Features, rows: Tensor | slice) -> Views:
-        """The views of some rows, on the CPU. Their patches, which are far larger, are not held."""
-        if isinstance(features, StoredFeatures):
-            count, width = (getattr(self.image_encoder, name, 0) for name in ("regions", "width"))
-            features = features.columns(min(features.width, (1 + count) * width)) if count else features
-        return self.views(features[rows], "cpu")
-
     def fitted(self, training: Training) -> "GroundedLift":
-        if not len(training.bank):
-            return self._without_phrases(training.features)
+        """Its tensors "shown" and "reliability" say which phrases the photos bear out, and how well annotations do."""
         check_limit("The number of concepts", len(training.bank), MAX_LIFTED_CONCEPTS, "Filter the bank to use a lift.")
-        pair, features, answers = self.inner, training.features, training.answers
-        sample = min(_SAMPLE, _SCORES // len(training.bank))
-        # On the CPU: this takes seconds, and MPS lacks the solvers.
-        vocabulary, views = Vocabulary.of(pair), self._sampled_views(features, sample)
-        detectors, directions, everyday, spread = self._unturned(vocabulary, views, list(training.bank))
-        below = self._order(training, directions, everyday)
-        answered = torch.zeros(below.size, dtype=torch.bool) if answers is None else ~answers.isnan().all(0)
-        if answers is not None and answered.any():
-            rows = _answered_rows(answers)
-            rows[:: math.ceil(len(features) / (_SAMPLE // 5))] = True
-            detectors = turned(detectors, self._some_views(features, rows), answers[rows])
-        # Annotations outrank any phrase, and a heading such as "tail shape" is not something to see.
-        heading, stated = torch.tensor([(c.kind == "choice", bool(c.parents)) for c in training.bank]).T
-        clarity = (tops(matching(directions)(views)) / spread).masked_fill(heading, 0).masked_fill(answered, math.inf)
-        detectors, norms = reconciled(detectors, views, below, clarity, stated), generality_norms(below)
+        lift, background = self.prepared(training.features, len(names := training.bank.names))
+        if not names:
+            return lift
+        detectors, tops = lift.phrase_reader.placed(lift.wording(names), background)
+        answers, trust = training.answers, torch.zeros(len(names))
+        answered = trust > 0 if answers is None else ~answers.isnan().all(0)
+        if answers is not None and len(columns := answered.nonzero()[:, 0]):
+            views = lift.held_views(training.features, rows := _answered_rows(answers[:, columns], lift.recipe.photos))
+            moved, trust[columns] = from_examples(background, detectors[columns], views, answers[rows][:, columns])
+            detectors = detectors.put(columns, moved)
+        below = lift._order(training)
+        detectors, norms = holding_children(detectors, background, below, answered), generality_norms(below)
         geometry = self.settings["text_block"], self.settings["eta_text"][1], self.settings["curvature"], self.k
-        blocks = nested(self._seen(detectors, norms), norms, below, *geometry, training.seed)
-        fitted = copy.copy(self)
-        fitted.settings = self.settings | {"phrases": training.bank.names, "spread": spread}
-        fitted.tensors = {"points": self._points(detectors, norms, blocks).to(self.device)} | vars(vocabulary)
-        return fitted
+        blocks = nested(lift._seen(detectors, norms), norms, below, *geometry, training.seed)
+        known = (tops > lift.recipe.least_evidence) | answered
+        known[below.parents] |= below.summed(known[None].float())[0] > 0
+        found = {"points": lift._points(detectors, norms, blocks), "shown": known.float(), "reliability": trust}
+        lift.settings["phrases"] = names
+        lift.tensors |= {name: values.to(self.device) for name, values in found.items()}
+        return lift

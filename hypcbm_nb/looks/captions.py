@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..concepts.vocabulary import coarse_phrases, named_regions
-from .subject import resampled
+from ..detect.subject import resampled
 
 # %% ../../nbs/api/looks/captions.ipynb #30d1ab5f
 BACKDROP = "backdrop"

@@ -27,6 +27,7 @@ from torch import Tensor
 from ..backbones.base import Backbone
 from ..backbones.places import without_folders
 from ..bottleneck import explanation, location
+from ..bottleneck.attributes import annotated_attributes, attributes_of, read_attributes
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.examples import Examples, is_single, left_stored, rows_of
 from ..bottleneck.fitting import HeadFitter
@@ -45,7 +46,7 @@ from ..correct.edits import Edit
 from ..correct.new_classes import AddClass, new_label
 from ..data.dataset import ImageSet
 from ..hierarchy.calibration import ScalingLaw
-from ..lifts.registry import default_source, load_backbone
+from ..lifts.registry import load_backbone
 from ..looks.proposals import proposed_name
 from . import editing
 from .discovery import default_bank
@@ -91,8 +92,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         With `None`, HypCBM finds looks in the photos, and for other models `discover_concepts` finds phrases there.
         Features, and backbones that can do neither, get phrases from WordNet, with a warning.
     backbone : str, path or Backbone
-        Anything that `load_backbone` takes. With `None` it is "siglip2"; features from another encoder get the
-        label-trained lift.
+        Anything that `load_backbone` takes. With `None` it is "siglip2".
     device : str or torch.device
         With `None`: CUDA, then MPS, then the CPU.
     random_state : int, RandomState or None
@@ -149,7 +149,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def backbone_for(self, data: Any) -> Backbone:
         """The backbone that a fit to `data` embeds it with."""
-        return self._checked(load_backbone(self.backbone or default_source(data), device=self.device))
+        return self._checked(load_backbone(self.backbone, device=self.device))
 
     def _needs_links(self, backbone: Backbone) -> bool:
         return backbone.label_trained
@@ -182,7 +182,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         self.training_: Examples | None = examples
         self._galleries = () if examples.images is None else (Gallery(examples.images, examples.features),)
         note, familiarity = explanation.method_note(self.tag, backbone), examples.familiarity(backbone)
-        self.bottleneck_ = replace(fitted, classes=task.classes, note=note, familiarity=familiarity)
+        listed = annotated_attributes(getattr(examples.images, "annotations", None), fitted.concepts)
+        self.bottleneck_ = replace(fitted, classes=task.classes, note=note, familiarity=familiarity, attributes=listed)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -230,6 +231,15 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     def concept_proba(self, X: Any, on_error: str = "raise") -> Array:
         """(N, M) the probability that each concept is in each image, with columns as in `concepts_`."""
         return self._blockwise(self.bottleneck_.probabilities, X, on_error)
+
+    def attributes(self, X: Any, on_error: str = "raise") -> pd.DataFrame:
+        """A row for each image, and a column for each annotated attribute and each choice of the bank."""
+        if not (attributes := attributes_of(self.bottleneck_)):
+            raise ValueError(
+                "This model has no attributes. Fit it on load_images(..., annotations='attributes.csv'), or give its "
+                "bank a heading of kind 'choice'."
+            )
+        return read_attributes(self.bottleneck_, attributes, self.concept_proba(X, on_error))
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Array:
         """`fit`, then `transform`, for use as a step of a pipeline."""
@@ -327,7 +337,9 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         """
         before = self.bottleneck_.scores(features := rows_of(self.bottleneck_, images))
         after = self.bottleneck_.propagator(before, {} if changes is None else changes, propagate, keep)
-        return interventions.intervene(self.bottleneck_, features, after, before, weights, is_single(images))
+        return interventions.intervene(
+            self.bottleneck_, features, after, before, weights, is_single(images), changes or ()
+        )
 
     def suggest(
         self, image: Any, label: Any, *, most: int = 5, allow: str = "both", propagate: bool = True
@@ -343,13 +355,17 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         """Predict after a person has said which concepts are in the picture (`True`) and which are not (`False`).
 
         The answers flow through the "tree", the class "links", both (`True`) or neither (`False`). They are never
-        overwritten, and contradictions are named. `intervene` is the paper's rule, which moves branches only.
+        overwritten, and contradictions are named. Through the links, an answer counts by how reliable its concept has
+        been measured to be. `intervene` is the paper's rule, which moves branches only.
         """
         features = rows_of(self.bottleneck_, images)
         return answering.answer(self.bottleneck_, features, answers, propagate, is_single(images))
 
     def ask(self, image: Any, answers: Mapping[str, Any] | None = None) -> str | None:
-        """The concept whose answer is expected to help most, given the `answers` so far. `None` there is a skip."""
+        """The concept whose answer is expected to help most, given the `answers` so far. `None` there is a skip.
+
+        If no answer can help, it returns `None` and a warning says why.
+        """
         features = rows_of(self.bottleneck_, image, one=True)
         return answering.ask(self.bottleneck_, features, {} if answers is None else answers)
 
@@ -410,8 +426,13 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         """Take a concept, with its branch but for `keep`, out of the head for some classes or for all.
 
         A look's branch includes the looks that mark the same thing.
-        By default the rest of a sparse head is refitted when the training features are at hand.
+        By default the rest of a sparse head is refitted, for which a loaded model needs `use_training_data`.
         """
+        if refit is None and self.bottleneck_.head.lam and not self.can_refit:
+            raise ValueError(
+                "A ban refits the rest of the head, which needs the training images. Call "
+                "model.use_training_data(train) first, or pass refit=False to only take the weights out."
+            )
         refit = self.can_refit if refit is None else bool(refit)
         return self._commit(editing.banning(self.bottleneck_, concept, classes, branch, keep, refit), held_out)
 
@@ -430,8 +451,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     def teach(self, concept: str, yes: Any = (), no: Any = (), *, parents: Any = (), held_out: Any = None) -> Edit:
         """Move a concept toward the images `yes` and away from `no`, or make a new one under `parents`, and refit.
 
-        An example is an image, a row of features, or a region `(image, (left, top, right, bottom))`. Lessons on one
-        concept add up. A loaded model needs `use_training_data` first; its earlier lessons are in the file.
+        An example is an image, a row of features, a click `(image, (x, y))` or a box `(image, (left, top, right,
+        bottom))`. Lessons on one concept add up. A loaded model needs `use_training_data` first; its earlier lessons are in the file.
         """
         fitted, _ = self.bottleneck_, self.head_fitter()
         return self._commit(editing.teaching(fitted, concept, yes, no, parents), held_out)

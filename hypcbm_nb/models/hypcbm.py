@@ -10,6 +10,7 @@ import copy
 import math
 import numbers
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import compress
 from typing import Any
 
 import pandas as pd
@@ -19,23 +20,26 @@ from ..backbones.base import Backbone
 from ..backbones.patches import grids_of
 from ..backbones.stored import Features
 from ..bottleneck.core import Bottleneck
+from ..bottleneck.detector_scorer import RegionConeScorer
 from ..bottleneck.eta_sweep import sweep_eta
 from ..bottleneck.examples import Examples
 from ..bottleneck.fitting import assemble, matrix_head
 from ..bottleneck.look_fitting import backdrop_shares, fit_looks
 from ..bottleneck.look_pool import grow_looks
-from ..bottleneck.scorers import ConeScorer, RegionConeScorer
+from ..bottleneck.scorers import ConeScorer
+from ..bottleneck.unknown import unknown_phrases
 from ..common.devices import Array
 from ..common.errors import check_choice, listing, warn
 from ..concepts.bank import ConceptBank
 from ..concepts.files import load_concepts
+from ..detect.choices import choice_numbers
 from ..hierarchy.calibration import ScalingLaw, calibrate_eta, calibrate_eta_text
 from ..hierarchy.tree import ConceptTree, Edge
 from ..lifts.grounded import GroundedLift
 from ..lifts.registry import hyperbolic, with_patches
 from ..looks.recipe import Recipe
 from .budgeted import BudgetedModel
-from .discovery import annotated_concepts
+from .discovery import annotated_concepts, with_annotated_choices
 
 # %% ../../nbs/api/models/hypcbm.ipynb #1dac0c1f
 _LOOKS_ETA = 1.25
@@ -65,6 +69,9 @@ class HypCBM(BudgetedModel):
     looks : bool or None
         Whether to find concepts in the photos' own patches. By default that is done when there is no bank, and the
         backbone has patches. `True` adds looks to a bank.
+    patches : bool
+        Whether a bank's concepts are read from the patches of SigLIP and DINOv2. `False` reads SigLIP's 16 regions,
+        which is quicker and takes far less cache, but learns less from examples. Looks always use patches.
 
     Attributes
     ----------
@@ -87,6 +94,7 @@ class HypCBM(BudgetedModel):
     closure: bool = False
     head: str = "sparse"
     looks: bool | None = None
+    patches: bool = True
 
     eta_ = property(lambda self: float(self.bottleneck_.scorer.eta))
     eta_sweep_ = property(
@@ -116,17 +124,17 @@ class HypCBM(BudgetedModel):
 
     def backbone_for(self, data: Any) -> Backbone:
         backbone = super().backbone_for(data)
-        if not self.wants_looks:
+        if not (self.wants_looks or (self.patches and isinstance(backbone, GroundedLift))):
             return backbone
         patched = with_patches(backbone)
         width = patched and max(grid.end for grid in grids_of(patched.image_encoder))
         if patched is None or (isinstance(data, Features) and data.shape[1] != width):
-            if self.looks is None and self.concepts is None:
+            if not self.wants_looks or (self.looks is None and self.concepts is None):
                 return backbone
             raise ValueError(
                 "Looks need the photos' patches. Give photos, with the default backbone or 'dinov2-small'."
             )
-        if (
+        if self.wants_looks and (
             self.head == "matrix"
             or self.k is not None
             or not (self.eta == "auto" or (self.eta != "youden" and float(self.eta) >= 1))
@@ -136,14 +144,14 @@ class HypCBM(BudgetedModel):
 
     def _given_bank(self, data: Any, labels: Array, backbone: Backbone) -> ConceptBank:
         if not (self.wants_looks and grids_of(backbone.image_encoder)):
-            return super()._given_bank(data, labels, backbone)
+            return with_annotated_choices(super()._given_bank(data, labels, backbone), data, labels)
         reads = isinstance(backbone, GroundedLift)
         if self.concepts is None:
             annotated = annotated_concepts(data, labels) if reads else []
             return ConceptBank(annotated) if annotated else ConceptBank.none()
         if len(bank := load_concepts(self.concepts).without_looks()) and not reads:
             raise ValueError(f"{backbone.name!r} cannot find phrases beside looks. Use the default backbone for both.")
-        return bank
+        return with_annotated_choices(bank, data, labels)
 
     def _bank_for(self, classes: list[Any], backbone: Backbone, bank: ConceptBank) -> ConceptBank:
         if not len(bank):
@@ -164,10 +172,16 @@ class HypCBM(BudgetedModel):
             )
         k = base.k if self.k is None else float(self.k)
         parts: Any = (backbone, points[kept], points[~kept], backbone.curvature or 0.0, k)
+        concepts = [name for name, keep in zip(names, kept.tolist(), strict=True) if keep]
+        if not isinstance(backbone, GroundedLift):
+            return ConeScorer(*parts), concepts
         answered = torch.zeros_like(kept) if examples.answers is None else ~examples.answers.isnan().all(0)
-        grounded = isinstance(backbone, GroundedLift)
-        scorer = RegionConeScorer(*parts, from_examples=answered.to(points)[kept]) if grounded else ConeScorer(*parts)
-        return scorer, [name for name, keep in zip(names, kept.tolist(), strict=True) if keep]
+        facts: Any = {name: backbone.tensors[name][kept] for name in ("shown", "reliability")}
+        facts |= {
+            "from_examples": answered.to(points)[kept],
+            "choice": choice_numbers(examples.bank, concepts).to(kept.device),
+        }
+        return RegionConeScorer(*parts, **facts), concepts
 
     def _to_calibrate(self, scorer: ConeScorer) -> Backbone:
         backbone = copy.copy(scorer.backbone)
@@ -236,8 +250,13 @@ class HypCBM(BudgetedModel):
         return ConceptTree(bank.names, scorer.edges(nodes, [Edge(*pair, "bank") for pair in bank.edges]), self.edges)
 
     def _fit(self, backbone: Backbone, examples: Examples) -> Bottleneck:
-        if self.wants_looks and grids_of(backbone.image_encoder):
-            return self._fit_looks(backbone, examples)
+        looks = self.wants_looks and grids_of(backbone.image_encoder)
+        fitted = (self._fit_looks if looks else self._fit_phrases)(backbone, examples)
+        if (usable := fitted.scorer.usable) is not None:
+            warn(unknown_phrases(fitted, list(compress(fitted.concepts, (~usable).tolist())), examples))
+        return fitted
+
+    def _fit_phrases(self, backbone: Backbone, examples: Examples) -> Bottleneck:
         (scorer, concepts), bank = self._placed(backbone, examples), examples.bank
         scorer = self._with_eta(replace(scorer, eta_text=self._law(scorer, examples)), backbone, examples)
         tree = self._tree(scorer, concepts, bank)

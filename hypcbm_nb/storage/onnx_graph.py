@@ -15,8 +15,9 @@ from torch import Tensor
 from ..backbones.paired import PairedImageEncoder
 from ..backbones.stored import Features
 from ..bottleneck.core import Bottleneck
+from ..bottleneck.detector_scorer import CalibratedCones, RegionConeScorer
 from ..bottleneck.look_scorer import LookScorer
-from ..bottleneck.scorers import ConeScorer, RegionConeScorer, Scorer
+from ..bottleneck.scorers import ConeScorer, Scorer
 from ..geometry.cones import angle_from_projection, half_aperture
 
 # %% ../../nbs/api/storage/onnx_graph.ipynb #29ba80c6
@@ -35,11 +36,9 @@ class PlainCones(Scorer):
 
     def margins(self, features: Features) -> Tensor:
         cones, norms = self.cones, self.points.norm(dim=1)
-        if isinstance(cones, LookScorer):
+        if isinstance(cones, CalibratedCones):
             return cones.traceable_margins(cast(Tensor, features))
-        regional = isinstance(cones, RegionConeScorer)
-        backbone: Any = self.backbone
-        points = backbone.image_points(features) if regional else backbone.embed(features)[:, None]
+        points = self.backbone.embed(features)[:, None]
         projection = (points @ self.points.T).amax(1) / norms.clamp_min(1e-12)
         angles = angle_from_projection(projection, points[:, 0].norm(dim=1, keepdim=True), norms, cones.curvature)
         return cones.eta - angles / half_aperture(self.points, cones.curvature, cones.k)

@@ -7,14 +7,18 @@ __all__ = ['Box', 'Mark', 'Trial', 'Lesson']
 
 # %% ../../nbs/api/widgets/lesson.ipynb #ba573449
 import copy
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..bottleneck.core import Bottleneck
 from ..common.devices import to_numpy
+from ..correct.edits import WHOLE
+from ..correct.lessons import in_shares, shown
 from .scoring import Effect, Scoring, effect
 from .selection import Photo
 
@@ -29,9 +33,14 @@ class Mark(NamedTuple):
     yes: bool
     box: Box | None = None
 
-    def features(self, bottleneck: Bottleneck) -> Tensor:
-        """The (F,) features of what is marked."""
-        return (self.photo.features if self.box is None else bottleneck.features([self.photo.image.crop(self.box)]))[0]
+
+def _shown(bottleneck: Bottleneck, marks: Sequence[Mark]) -> Any:
+    """Marks as examples, from the features that their photos have already."""
+    if not (marks and bottleneck.scorer.reads_places):
+        cut = (bottleneck.features([m.photo.image.crop(m.box)]) if m.box else m.photo.features for m in marks)
+        return [features[0] for features in cut]
+    boxes = torch.tensor([in_shares(m.box, m.photo.image.size) if m.box else WHOLE for m in marks], dtype=torch.float32)
+    return replace(shown(bottleneck, [mark.photo.features[0] for mark in marks]), boxes=boxes)
 
 
 class Trial(NamedTuple):
@@ -68,7 +77,7 @@ class Lesson:
     def attempt(self, model: Any, scoring: Scoring, as_class: bool = False) -> None:
         """Teach a copy of the model, whose `scoring` this is."""
         twin = copy.copy(model)
-        yes, no = ([mark.features(model.bottleneck_) for mark in self.side(answer)] for answer in (True, False))
+        yes, no = (_shown(model.bottleneck_, self.side(answer)) for answer in (True, False))
         if as_class:
             twin.add_class(self.name, yes)
         else:

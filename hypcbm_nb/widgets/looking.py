@@ -44,7 +44,9 @@ class Looking(Workspace):
                 self.image_features.new_tensor(self.result.activations[None]),
                 (self.subject, self.versus),
             )
-            self._explained = explain(self.model.bottleneck_, self.image_features, *self._asked, scores)
+            self._explained = explain(
+                self.model.bottleneck_, self.image_features, *self._asked, scores, self.result.said
+            )
         return self._explained
 
     def ranking(self, concept: str) -> Tensor:

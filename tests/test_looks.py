@@ -232,7 +232,7 @@ def test_a_set_that_stays_on_disk_gives_the_same_model_and_opens_in_the_explorer
     session.order_by("useful")
     session.run_audit()
     session.rename(look, "mine")
-    assert session.selected == "mine" and "hc-crops" in explorer.concept.html and explorer.disk.scene["crops"]
+    assert session.selection.selected == "mine" and "hc-crops" in explorer.concept.html and explorer.disk.scene["crops"]
     session.ban("mine")
     assert not any(panel.problem for panel in (explorer.image, explorer.concept, explorer.disk))
     assert "hc-pictured" in hc.write_report(stored, TEST, tmp_path / "report.html").read_text("utf-8")

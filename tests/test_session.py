@@ -77,17 +77,17 @@ def test_history_errors_budgets_and_suggestions(model):
     data = toys.images(10, seed=3, noise=400)
     session, errors = hc.widgets.Session(model, data), np.flatnonzero(model.predict(data) != data.labels)
     session.step_error(1)
-    assert session.row == errors[1]
-    session.suggest(int(session.targets[session.row]))
+    assert session.selection.photo.row == errors[1]
+    session.suggest(int(session.scoring.targets[session.selection.photo.row]))
     session.apply_suggestion()
     labels = []
     for action in (session.undo, session.redo, session.reset, session.undo):
         action()
-        labels.append(session.result.label == data.labels[session.row])
+        labels.append(session.result.label == data.labels[session.selection.photo.row])
     assert labels == [False, True, False, True]
     session.suggest(0)
     session.use_budget(0)
-    assert np.count_nonzero(session.model.coef_) <= 4 and model.budget == 3 and session.suggestion is None
+    assert np.count_nonzero(session.model.coef_) <= 4 and model.budget == 3 and session.selection.suggestion is None
 
 
 @pytest.mark.filterwarnings("ignore::hypcbm_nb.HypCBMWarning")
@@ -113,7 +113,9 @@ def test_two_models_are_compared_on_the_same_images(fitted, test):
     explorer.session.open_drawer("comparison")
     only_ours = (ours.predict(test) == test.labels) & (theirs.predict(test) != test.labels)
     assert only_ours.any() and f'gets right", {np.flatnonzero(only_ours).tolist()}' in explorer.children[-1].html
-    assert f"The other model: <b>{theirs.predict(test)[explorer.session.row]}</b>" in explorer.image.html
+    assert (
+        f"The other model: <b>{theirs.predict(test)[explorer.session.selection.photo.row]}</b>" in explorer.image.html
+    )
 
 
 def test_a_photo_unlike_any_other_is_marked(model):

@@ -65,7 +65,7 @@ class CalibratedCones(ConeScorer):
 
     def margins(self, features: Features) -> Tensor:
         # A photo has a few hundred points for every concept, or else a few regions.
-        step = max(1, min(32, 16_000 // len(self.points))) * (1 if self.reads_places else 16)
+        step = max(1, min(16, 16_000 // len(self.points))) * (1 if self.reads_places else 32)
         return torch.cat([self.traceable_margins(rows) for rows in features.split(step)])
 
     def scores(self, features: Features) -> Tensor:

@@ -146,7 +146,10 @@ def answered(
     if "links" not in ways:
         return told
     beliefs = _beliefs(bottleneck, bottleneck.logits(features, scores), answers)
-    told = scores.lerp(told, reliabilities(bottleneck))
+    weighed = scores.lerp(told, trust := reliabilities(bottleneck))
+    # An answer that is more reliable than not decides at least whether the concept is seen.
+    decided = torch.where(states > 0, weighed.maximum(just_seen), weighed.minimum(scale.boundary))
+    told = torch.where((states != 0) & (trust > 0.5), decided, weighed)
     return _through_links(bottleneck, features, told, states != 0, _barred(bottleneck, answers), *beliefs)
 
 
@@ -193,6 +196,8 @@ def question_merits(bottleneck: Bottleneck, logits: Tensor, answers: Sequence[Ma
     given, chances = [_given(each) for each in answers], _evidence(bottleneck)
     belief = _beliefs(bottleneck, logits, given)[1]
     merits = _entropy(belief @ chances.T) - belief @ _entropy(chances).T
+    # Equal questions would otherwise be told apart by rounding, which changes with the batch.
+    merits = merits.round(decimals=4)
     for row, each in enumerate(answers):
         merits[row, bottleneck.columns(each)] = -1
     closed = (_states(bottleneck, given, by_tree=True) != 0) | (pinned_weights(bottleneck) == 0).all(0)

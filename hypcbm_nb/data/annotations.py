@@ -45,7 +45,7 @@ def _wide(table: pd.DataFrame) -> pd.DataFrame:
     choices = {n: choice_values(cells.iloc[:, n]) for n, header in enumerate(cells) if not is_remark(header)}
     choices = {n: values for n, values in choices.items() if values is not None}
     rest = cells.iloc[:, [n for n in range(cells.shape[1]) if n not in choices]]
-    said, columns, attributes = answer_columns(rest, table.attrs["name"]), {}, dict[str, dict[Any, str]]()
+    said, columns, attributes = answer_columns(rest, table.attrs["name"]), dict[str, Any](), dict[str, dict[Any, str]]()
     for n, header in enumerate(cells):
         name = tidy(header)
         if name in attributes:

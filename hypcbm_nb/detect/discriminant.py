@@ -18,23 +18,27 @@ from .recipe import DetectorRecipe
 
 # %% ../../nbs/api/detect/discriminant.ipynb #be3fff03
 class Moments(NamedTuple):
-    """The `mean` and `covariance` of some vectors, and the inverse of the covariance with a ridge."""
+    """The `mean` of some vectors, their principal `axes` as columns, and the `variances` along those."""
 
     mean: Tensor
-    covariance: Tensor
-    precision: Tensor
+    axes: Tensor
+    variances: Tensor
 
     @classmethod
-    def of(cls, vectors: Tensor, ridge: float) -> "Moments":
+    def of(cls, vectors: Tensor) -> "Moments":
         """Of (N, D) rows."""
         centred = vectors - (mean := vectors.mean(0))
-        covariance = centred.T @ centred / len(centred)
-        ridged = covariance + (ridge * covariance.diagonal().mean() + 1e-9) * torch.eye(len(covariance))
-        return cls(mean, covariance, torch.linalg.cholesky(ridged).cholesky_inverse())
+        variances, axes = torch.linalg.eigh((centred.T @ centred).double() / len(centred))
+        return cls(mean, axes.float(), variances.float().clamp_min(0))
+
+    def solved(self, differences: Tensor, ridges: Tensor) -> Tensor:
+        """Each row times the inverse of the covariance, to which its ridge of so many mean variances is added."""
+        shrunk = self.variances + ridges[:, None] * self.variances.mean() + 1e-9
+        return differences @ self.axes / shrunk @ self.axes.T
 
     def deviation(self, weights: Tensor) -> Tensor:
         """(M, 1) the standard deviation of the vectors' products with each row."""
-        return ((weights @ self.covariance * weights).sum(1, keepdim=True).abs() + 1e-12).sqrt()
+        return ((weights @ self.axes).square() @ self.variances[:, None] + 1e-12).sqrt()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +54,11 @@ class Background:
     def of(cls, views: Views, recipe: DetectorRecipe) -> Self:
         """From views on the CPU."""
         some = views.patches[:: max(1, len(views.whole) * views.patches.shape[1] // 30_000)].flatten(0, 1).float()
-        return cls(views, Moments.of(views.whole, recipe.ridge), Moments.of(some, recipe.ridge), recipe)
+        return cls(views, Moments.of(views.whole), Moments.of(some), recipe)
 
-    def discriminant(self, views: Views, shares: Tensor, guide: Tensor, places: Tensor | None = None) -> Detectors:
+    def discriminant(
+        self, views: Views, shares: Tensor, guide: Tensor, ridges: Tensor, places: Tensor | None = None
+    ) -> Detectors:
         """Detectors of the pictures with positive (N, M) `shares`, against those with negative ones.
 
         What a column's shares leave of a sum of zero falls to the background. A picture is represented by the patches
@@ -64,8 +70,8 @@ class Background:
             patches = views.patches[row] if places is None else views.patches[row, places[row]]
             weights = (guide[columns] @ patches.float().T).softmax(1) * shares[row, columns, None]
             attended.index_add_(0, columns, weights @ patches.float())
-        whole = shares.T @ (views.whole - self.whole.mean) @ self.whole.precision
-        patch = (attended - shares.sum(0)[:, None] * self.patches.mean) @ self.patches.precision
+        whole = self.whole.solved(shares.T @ (views.whole - self.whole.mean), ridges)
+        patch = self.patches.solved(attended - shares.sum(0)[:, None] * self.patches.mean, ridges)
         return Detectors(whole, patch, -whole @ self.whole.mean - patch @ self.patches.mean)
 
     def turned(self, detectors: Detectors, examples: Tensor, share: Tensor) -> Detectors:
@@ -73,7 +79,8 @@ class Background:
 
         Each part keeps its standard deviation.
         """
-        found = self.discriminant(self.views, examples / examples.sum(0).clamp_min(1), detectors.patch)
+        shares, ridges = examples / examples.sum(0).clamp_min(1), torch.full_like(share, self.recipe.ridge)
+        found = self.discriminant(self.views, shares, detectors.patch, ridges)
         sides = (detectors.whole, found.whole, self.whole), (detectors.patch, found.patch, self.patches)
         whole, patch = (
             old.lerp(new * moments.deviation(old) / moments.deviation(new), share[:, None])

@@ -33,8 +33,9 @@ def _discriminant(
     yes, no = (answers == 1).float(), (answers == 0).float()
     few = background.recipe.few_examples
     shares = yes / yes.sum(0).clamp_min(1) - no / (no.sum(0) + few * (1 if places is not None else 1e-3))
+    ridges = background.recipe.ridge + background.recipe.ridge_examples / (yes + no).sum(0).clamp_min(1)
     for _ in range(background.recipe.rounds):
-        found = background.discriminant(views, shares, guide, places)
+        found = background.discriminant(views, shares, guide, ridges, places)
         guide = found.patch
     return found if places is None else Detectors(0 * found.whole, found.patch, 0 * found.bias)
 
@@ -54,7 +55,11 @@ def _with_stand_ins(
         weights, patches = (weights / places.sum(1, keepdim=True))[rows], others.patches.flatten(0, 1)[::7, None]
         others = Views(patches.new_zeros(len(patches), views.whole.shape[1]), patches)
     guesses = start(others).sigmoid() * (places is None or not (answers == 1).any()) if need.any() else answers[:0]
-    extra = (need * background.recipe.few_examples / max(1, len(guesses))).expand_as(guesses)
+    extra = (
+        need
+        * (background.recipe.few_examples if places is None else background.recipe.stand_ins)
+        / max(1, len(guesses))
+    ).expand_as(guesses)
     joined = Views(torch.cat([views.whole, others.whole]), torch.cat([views.patches.float(), others.patches]))
     origins = torch.cat([rows, torch.full((len(guesses),), -1)])
     return joined, origins, torch.cat([answers.nan_to_num()[rows], guesses]), torch.cat([weights, extra])

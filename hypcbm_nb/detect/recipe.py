@@ -33,10 +33,13 @@ class DetectorRecipe:
         The share of its top that a photo needs to show a phrase, and to serve as an example of it.
     turn, few_examples
         The share of a detector that many examples replace, and the number of examples that replace half as much.
-    ridge
-        What is added to a covariance's diagonal before it is inverted, in mean variances.
+    ridge, ridge_examples
+        What is added to a covariance's diagonal before it is inverted, in mean variances. For examples that a person
+        gives, the second is added too, divided by their number.
     attention, rounds
         How sharply an example's patches are weighted by their match, and how often those weights are renewed.
+    stand_ins
+        The "no" examples that the training photos' patches count for, in a lesson of clicks or boxes.
     folds
         The folds in which examples are held out, to weigh a detector's parts and to calibrate it.
     mix_deviation, calibration_deviation
@@ -61,8 +64,10 @@ class DetectorRecipe:
     turn: float = 0.6
     few_examples: float = 8
     ridge: float = 2.0
+    ridge_examples: float = 1000.0
     attention: float = 20.0
     rounds: int = 3
+    stand_ins: float = 100.0
     folds: int = 4
     mix_deviation: float = 0.5
     calibration_deviation: float = 5.0

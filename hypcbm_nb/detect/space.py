@@ -51,7 +51,9 @@ class PatchSpace(Part):
 
     def directions(self, patches: Tensor) -> Tensor:
         """(..., components) whitened unit vectors."""
-        return normalize((normalize(patches, dim=-1) - self.mean) @ self.basis, dim=-1)
+        # Dividing the product spares a copy of the patches, which would take longer than the product.
+        lengths = patches.norm(dim=-1, keepdim=True).clamp_min(1e-12)
+        return normalize(patches @ self.basis / lengths - self.mean @ self.basis, dim=-1)
 
     def points(self, patches: Tensor) -> Tensor:
         """(..., width) points."""

@@ -39,6 +39,8 @@ from .relatives import holding_children
 _MOST_SEEN, _KIN, _KIN_SOFTNESS = 0.75, 0.45, 0.03
 # The scores of the sample that are held at once. From 20,000 concepts on, the sample shrinks.
 _SCORES = 100_000_000
+# The photos whose patches are read at once. Larger blocks would be fetched from the system anew each time.
+_PHOTOS = 16
 
 
 def _answered_rows(answers: Tensor, most: int) -> Tensor:
@@ -87,7 +89,7 @@ class GroundedLift(Wrapper):
 
     def held_views(self, features: Features, rows: Tensor) -> Views:
         """The views of some rows, to learn from. They are on the CPU, since MPS lacks the solvers."""
-        blocks = (self.views(features[block].to(self.device)) for block in rows.split(64))
+        blocks = (self.views(features[block].to(self.device)) for block in rows.split(_PHOTOS))
         # Half precision halves what is held of a grid, which is most of a fit's memory.
         kind = torch.float16 if self.reads_patches else torch.float32
         parts = zip(*((whole.cpu(), patches.to("cpu", kind)) for whole, patches in blocks), strict=True)
@@ -115,7 +117,7 @@ class GroundedLift(Wrapper):
         """One point for a picture: that of a patch which is all of it."""
         if not self.reads_patches:
             return self._lifted(whole := self.inner.embed(features), whole[:, None])[:, 0]
-        blocks = map(self.views, features.split(64))
+        blocks = map(self.views, features.split(_PHOTOS))
         return torch.cat([self._lifted(whole, normalize(patches.mean(1))[:, None])[:, 0] for whole, patches in blocks])
 
     def cosines(self, points: Tensor) -> Detectors:
@@ -127,7 +129,7 @@ class GroundedLift(Wrapper):
 
     def angles(self, features: Features, points: Tensor, cosines: Detectors | None = None) -> Tensor:
         """(N, M) the smallest φ of each picture's points at each concept. `cosines` are the points', if kept."""
-        detectors, step = cosines or self.cosines(points), 64 if self.reads_patches else 4096
+        detectors, step = cosines or self.cosines(points), _PHOTOS if self.reads_patches else 4096
         return self.angle_at(torch.cat([detectors(self.views(rows)) for rows in features.split(step)]), points)
 
     def angle_at(self, cosines: Tensor, points: Tensor) -> Tensor:

@@ -17,9 +17,9 @@ class Correcting(Workspace):
     """Changes what the model believes of the current photo."""
 
     def _adopt(self, plan: Plan) -> None:
-        plan.result(self.model, self.image_features[0])
+        plan.result(self.model, self.selection.photo.features[0])
         if plan.propagate != self.plan.propagate:
-            self.suggestion = None
+            self.selection.suggestion = None
         self.history.adopt(plan)
         self.changed()
 
@@ -44,12 +44,12 @@ class Correcting(Workspace):
 
     def undo(self) -> None:
         self.history.undo()
-        self.suggestion = None
+        self.selection.suggestion = None
         self.changed()
 
     def redo(self) -> None:
         self.history.redo()
-        self.suggestion = None
+        self.selection.suggestion = None
         self.changed()
 
     def reset(self) -> None:
@@ -58,13 +58,16 @@ class Correcting(Workspace):
     def suggest(self, position: int) -> None:
         """Look for the fewest changes that lead to a class, by suppression alone if that is as short."""
         label, options = self._label(position), {"propagate": self.plan.propagate, "most": 4}
-        found = [self.model.suggest(self.image_features, label, allow=way, **options) for way in ("suppress", "both")]
-        self.suggestion = (label, min((plan for plan in found if plan is not None), key=len, default=None))
+        found = [
+            self.model.suggest(self.selection.photo.features, label, allow=way, **options)
+            for way in ("suppress", "both")
+        ]
+        self.selection.suggestion = (label, min((plan for plan in found if plan is not None), key=len, default=None))
         self.changed()
 
     def apply_suggestion(self) -> None:
-        if self.suggestion and self.suggestion[1]:
-            self._adopt(Plan(dict(self.suggestion[1]), (), self.plan.propagate))
+        if self.selection.suggestion and self.selection.suggestion[1]:
+            self._adopt(Plan(dict(self.selection.suggestion[1]), (), self.plan.propagate))
 
     def take_questions(self, on: bool = True) -> None:
         """Let the model ask about each photo, or stop it."""
@@ -76,7 +79,7 @@ class Correcting(Workspace):
         """The concept that the model would most like to be told about now."""
         if not self._asking:
             answers = dict.fromkeys(self.selection.skipped or ()) | self.plan.as_answers().changes
-            self._asking = [self.model.ask(self.image_features[0], answers)]
+            self._asking = [self.model.ask(self.selection.photo.features[0], answers)]
         return self._asking[0]
 
     def answer(self, concept: str, yes: bool | None) -> None:

@@ -24,7 +24,9 @@ class Editing(Workspace):
         rows = np.flatnonzero(~self.scoring.learned)
         if self.data.labels is None or not len(rows):
             return None
-        return (self.features if len(rows) == len(self.data) else subset(self.features, rows)), self.data.labels[rows]
+        return (
+            self.scoring.features if len(rows) == len(self.data) else subset(self.scoring.features, rows)
+        ), self.data.labels[rows]
 
     def make_permanent(self, only_for: int = -1) -> list[Edit]:
         """Ban every concept that is suppressed now, for one class or with -1 for all. This edits the model given."""
@@ -49,9 +51,9 @@ class Editing(Workspace):
 
     def add_phrase(self) -> None:
         """Add the phrase that is being tried to the model given."""
-        if self.phrase:
+        if self.selection.phrase:
             self._need_training_images()
-            self.original.add_concept(self.phrase[0], held_out=self._held_out)
+            self.original.add_concept(self.selection.phrase[0], held_out=self._held_out)
 
     def undo_edit(self, count: int | None = None) -> None:
         """Take back the last edit. With `count`, only if the model still has that many."""

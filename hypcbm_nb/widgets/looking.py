@@ -25,27 +25,25 @@ class Looking(Workspace):
     _asked: tuple[Any, Any]
 
     @property
-    def picture(self) -> str:
-        """The current image, as a data URI."""
-        return self.selection.photo.shown[0]
-
-    @property
     def errors(self) -> Array:
         """The misclassified rows; those of one confusion if one is chosen."""
-        if self.confusion:
-            return np.flatnonzero((self.targets == self.confusion[0]) & (self.predicted == self.confusion[1]))
-        return np.array([], int) if self.targets is None else np.flatnonzero(~self.scoring.right)
+        if self.selection.confusion:
+            return np.flatnonzero(
+                (self.scoring.targets == self.selection.confusion[0])
+                & (self.scoring.predicted == self.selection.confusion[1])
+            )
+        return np.array([], int) if self.scoring.targets is None else np.flatnonzero(~self.scoring.right)
 
     @property
     def explanation(self) -> Explanation:
         """Of the current image, after its interventions."""
-        if self._explained is None or self._asked != (self.subject, self.versus):
+        if self._explained is None or self._asked != (self.selection.subject, self.selection.versus):
             scores, self._asked = (
-                self.image_features.new_tensor(self.result.activations[None]),
-                (self.subject, self.versus),
+                self.selection.photo.features.new_tensor(self.result.activations[None]),
+                (self.selection.subject, self.selection.versus),
             )
             self._explained = explain(
-                self.model.bottleneck_, self.image_features, *self._asked, scores, self.result.said
+                self.model.bottleneck_, self.selection.photo.features, *self._asked, scores, self.result.said
             )
         return self._explained
 
@@ -71,26 +69,30 @@ class Looking(Workspace):
 
     def step(self, by: int) -> None:
         """Go to the next or previous image."""
-        self.show(((self.row or 0) + by) % len(self.data))
+        self.show(((self.selection.photo.row or 0) + by) % len(self.data))
 
     def step_error(self, by: int) -> None:
         """Go to the next or previous error, or image of the list being browsed."""
         rows = self.selection.shortlist.rows if self.selection.shortlist else self.errors.tolist()
-        self.show(neighbour(rows, self.row, 1 if by > 0 else -1))
+        self.show(neighbour(rows, self.selection.photo.row, 1 if by > 0 else -1))
 
     def browse(self, title: str, rows: list[int], concept: str = "") -> None:
         """Step through these rows instead of the errors, with a concept selected if one is named."""
         if not rows:
             raise ValueError(f"There are no images to show: {title}.")
-        self.selection.shortlist, self.confusion = Shortlist(title, list(rows)), None
+        self.selection.shortlist, self.selection.confusion = Shortlist(title, list(rows)), None
         if concept:
-            self.selected, self.phrase, self.page = self.model.tree_.resolve(concept), None, 0
+            self.selection.selected, self.selection.phrase, self.selection.page = (
+                self.model.tree_.resolve(concept),
+                None,
+                0,
+            )
         self.show(rows[0])
 
     def show_confusion(self, true: int | None = None, predicted: int = 0) -> None:
         """Step through the errors of one pair of classes only, or with no arguments through all again."""
-        self.confusion, self.selection.shortlist = None if true is None else (true, predicted), None
-        self.show(int(self.errors[0])) if self.confusion and len(self.errors) else self.changed()
+        self.selection.confusion, self.selection.shortlist = None if true is None else (true, predicted), None
+        self.show(int(self.errors[0])) if self.selection.confusion and len(self.errors) else self.changed()
 
     def choose(self, choice: str, position: int) -> None:
         """Set the selection's `subject`, `versus`, `goal` or `ban_for` to a class, or with -1 to none."""
@@ -107,37 +109,37 @@ class Looking(Workspace):
         self.choose("versus", position)
 
     def show_class(self, position: int) -> None:
-        self.shown_class = position
+        self.selection.shown_class = position
         self.changed()
 
     def select(self, concept: str) -> None:
         """Select a concept, which also previews its branch."""
-        self.selected, self.phrase, self.page = self.model.tree_.resolve(concept), None, 0
+        self.selection.selected, self.selection.phrase, self.selection.page = self.model.tree_.resolve(concept), None, 0
         self.selection.order = "top"
         self.changed()
 
     def deselect(self) -> None:
         """Put the selected concept or the phrase away. Its marks wait."""
-        self.selected = self.phrase = None
+        self.selection.selected = self.selection.phrase = None
         self.changed()
 
     def try_phrase(self, text: str) -> None:
         """Rank the images by a phrase, without adding it."""
         if text in self.model.tree_:
             return self.select(text)
-        scorer, phrase, self.page = self.model.bottleneck_.scorer, tidy(text), 0
-        self.phrase = (phrase, self.scoring.alone(scorer.of_phrases([phrase]))) if phrase else None
+        scorer, phrase, self.selection.page = self.model.bottleneck_.scorer, tidy(text), 0
+        self.selection.phrase = (phrase, self.scoring.alone(scorer.of_phrases([phrase]))) if phrase else None
         self.selection.order = "top"
         return self.changed()
 
     def order_by(self, order: str) -> None:
         """Show a concept's "top" images, its "borderline" ones, or those most "useful" to mark."""
         check_choice("order", order, ["top", "borderline", "useful"])
-        self.selection.order, self.page = order, 0
+        self.selection.order, self.selection.page = order, 0
         self.changed()
 
     def turn_page(self, by: int) -> None:
-        self.page = min(max(0, self.page + by), (len(self.data) - 1) // PAGE)
+        self.selection.page = min(max(0, self.selection.page + by), (len(self.data) - 1) // PAGE)
         self.changed()
 
     def open_drawer(self, drawer: str | None) -> None:

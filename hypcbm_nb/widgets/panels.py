@@ -206,23 +206,6 @@ class ModelPanel(ipywidgets.VBox):
         self.session = as_session(model, data)
         super().__init__([_ModelTables(self.session)])
 
-    @property
-    def figure(self) -> Any:
-        """The budget chart as a plotly figure with the budget in use ringed, or `None` if there is no chart."""
-        import plotly.graph_objects as go
-
-        from hypcbm_nb.plots.charts import COLOURS, styled
-
-        if len(budgets := self.session.budgets) < 2 or self.session.targets is None:
-            return None
-        curve, budget = self.session.budget_curve(), self.session.model.budget
-        line = go.Scatter(x=budgets, y=curve, mode="lines+markers", line_color=COLOURS[0])
-        marker = {"symbol": "circle-open", "size": 16, "color": COLOURS[1], "line_width": 2}
-        ring = go.Scatter(x=[budget], y=[curve[budgets.index(budget)]], mode="markers", marker=marker)
-        figure = styled(go.Figure([line, ring]), height=220).update_layout(showlegend=False)
-        figure.update_xaxes(type="log", tickvals=budgets, title_text="weights per class")
-        return figure.update_yaxes(tickformat=".1%", title_text="accuracy before edits")
-
     def close(self) -> None:
         for child in self.children:
             child.close()

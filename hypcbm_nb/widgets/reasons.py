@@ -79,10 +79,11 @@ def captions(session: Session, names: list[str]) -> dict[str, Seen]:
             found[name] = Seen(likely[column] >= 0.5, percent(likely[column]), words)
         else:
             on = bool(result.activations[column] > fitted.scale.boundary[column])
+            how, state = "set" if name in result.said else "inferred to be", "on" if on else "off"
             found[name] = Seen(
                 on,
-                "on" if on else "off",
-                f"{name}: set {'on' if on else 'off'}, and measured at {percent(likely[column])}",
+                state if name in result.said else f"inferred {state}",
+                f"{name}: {how} {'on' if on else 'off'}, and measured at {percent(likely[column])}",
             )
     return found
 

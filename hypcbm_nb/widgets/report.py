@@ -70,12 +70,12 @@ def write_report(model: Any, data: Any, path: PathLike, images_per_concept: int 
     session = Session(model, replace(images, refs=[replace(ref, name=Path(ref.name).name) for ref in images.refs]))
     session.shows_training = False
     scene = DiskScene(model, session.crops)
-    likely = torch.from_numpy(model.concept_proba(session.features))
+    likely = torch.from_numpy(model.concept_proba(session.scoring.features))
     concepts = {
         scene.place[name]: _concept(session, scene, name, images_per_concept, likely) for name in model.tree_.nodes
     }
-    classes = session.predicted if session.targets is None else session.targets
-    examples = [_example(session, scene, row) for row in varied(classes, classes != session.predicted)]
+    classes = session.scoring.predicted if session.scoring.targets is None else session.scoring.targets
+    examples = [_example(session, scene, row) for row in varied(classes, classes != session.scoring.predicted)]
     shown = {item["row"] for concept in concepts.values() for item in concept["images"]}
     small = cache(lambda row: thumbnail(session.photo(row).image, 144))
     page = views.render(

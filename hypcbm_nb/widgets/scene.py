@@ -64,8 +64,10 @@ class DiskScene:
 
     def marks(self, session: Session) -> dict[str, Any]:
         """What changes with the image and the selection."""
-        model, result, plan, selected = session.model, session.result, session.plan, session.selected
-        strength = to_numpy(model.bottleneck_.scale.strength(session.image_features.new_tensor(result.activations)))
+        model, result, plan, selected = session.model, session.result, session.plan, session.selection.selected
+        strength = to_numpy(
+            model.bottleneck_.scale.strength(session.selection.photo.features.new_tensor(result.activations))
+        )
         lit = np.flatnonzero(strength)
         moved, reasons = result.activations - result.activations_before, session.explanation.contributions
         branch = model.preview({selected: 0}, plan.propagate, plan.keep)[selected] if selected else []
@@ -84,7 +86,7 @@ class DiskScene:
         }
         if self.projection:
             marks["image"] = _coordinates(
-                [self.projection.place_image(model.bottleneck_.scorer.embed(session.image_features)[0])]
+                [self.projection.place_image(model.bottleneck_.scorer.embed(session.selection.photo.features)[0])]
             )[0]
         return marks
 

@@ -51,7 +51,7 @@ class Teaching(Workspace):
         """Teach a copy of the model from the marks, as a concept or as a new class."""
         self._need_training_images()
         self.lesson.attempt(self.original, self.scoring.of(self.original.bottleneck_), as_class)
-        self.page, self.selection.order, self.stamp = 0, "top", self.stamp + 1
+        self.selection.page, self.selection.order, self.stamp = 0, "top", self.stamp + 1
         self.changed()
 
     def keep_lesson(self) -> None:
@@ -61,7 +61,7 @@ class Teaching(Workspace):
             raise ValueError("Try the lesson first.")
         taught = lesson.trial.model
         self.kept_lessons.append((taught.edits_[-1], self.lessons.pop(lesson.name)))
-        self.phrase = self.phrase if lesson.name in taught.tree_ else None
+        self.selection.phrase = self.selection.phrase if lesson.name in taught.tree_ else None
         self.original.bottleneck_ = taught.bottleneck_
         # The marks stay on disk until a draft holds their lesson.
         if not self.message:

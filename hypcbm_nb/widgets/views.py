@@ -49,20 +49,28 @@ def _class_choices(session: Session, most: int = 100) -> dict[str, Any]:
     return {"listed": [(row, classes[row]) for row in sorted(rows)], "more": len(classes) - len(rows)}
 
 
+def _target(session: Session) -> int | None:
+    row, targets = session.selection.photo.row, session.scoring.targets
+    return None if row is None or targets is None else int(targets[row])
+
+
 def _truth(session: Session) -> Any:
-    if session.row is None or session.data.labels is None:
+    if (target := _target(session)) is None:
         return None
-    target = session.targets[session.row]
-    return session.data.labels[session.row] if target < 0 else session.model.classes_[target : target + 1].tolist()[0]
+    labels: Any = session.data.labels
+    return labels[session.selection.photo.row] if target < 0 else session.model.classes_.tolist()[target]
 
 # %% ../../nbs/api/widgets/views.ipynb #a32cffdf
 def _queue(session: Session) -> dict[str, Any]:
     """The list that the photo steps through, and the photo's place in it."""
     shortlist, classes = session.selection.shortlist, session.model.classes_
     title, rows = shortlist or ("errors", session.errors.tolist())
-    if session.confusion:
-        title = " taken for ".join(str(classes[row]) for row in session.confusion)
-    place, chosen = rows.index(session.row) + 1 if session.row in rows else 0, bool(shortlist or session.confusion)
+    if session.selection.confusion:
+        title = " taken for ".join(str(classes[row]) for row in session.selection.confusion)
+    place, chosen = (
+        rows.index(row) + 1 if (row := session.selection.photo.row) is not None and row in rows else 0,
+        bool(shortlist or session.selection.confusion),
+    )
     nearby = rows[max(0, place - 1) // 8 * 8 :][:8] if chosen else []
     noun = "in the list" if shortlist else "error"
     return {"title": title, "rows": rows, "place": place, "chosen": chosen, "nearby": nearby, "noun": noun}
@@ -100,7 +108,7 @@ def _caption(session: Session, name: str, seen: dict[str, Seen]) -> str:
     if trial is None or trial.ranking is None:
         return seen[name].caption if name in seen else name
     taught = trial.model.bottleneck_
-    likely = taught.probabilities(session.image_features)[0, taught.column(name)]
+    likely = taught.probabilities(session.selection.photo.features)[0, taught.column(name)]
     return f"{name}: {percent(float(likely))} likely after this lesson"
 
 
@@ -118,15 +126,16 @@ def image(session: Session) -> dict[str, Any]:
     ]
     seen = captions(session, [*listed, *best, *(other for other, _ in why.absences), name or ""])
     # A question is about the photo as it is, so no map lies over it then.
-    lit = name if (name in seen or session.phrase) and session.selection.skipped is None else None
+    lit = name if (name in seen or session.selection.phrase) and session.selection.skipped is None else None
     marks = session.lessons[name].marks.values() if name in session.lessons else ()
     hint = "Point at a reason to see where it was found." if stamp is not None else ""
     hint = f"Nothing was found for {why.label}." if why.nothing_found else hint
     classes = [(str(result.classes[row]), result.proba_before[row], result.proba[row]) for row in likely]
-    if (truth := _truth(session)) is not None and (true := session.targets[session.row]) not in likely:
+    truth = _truth(session)
+    if (true := _target(session)) is not None and true not in likely:
         classes[2:] = [(str(truth), 0, 0) if true < 0 else (str(truth), result.proba_before[true], result.proba[true])]
     found, absent = reasons(why, seen=seen), absences(why, seen)
-    following = ((session.row or 0) + 1) % len(session.data)
+    following = ((session.selection.photo.row or 0) + 1) % len(session.data)
     return {
         "truth": truth,
         "right": truth == result.label,
@@ -138,7 +147,7 @@ def image(session: Session) -> dict[str, Any]:
             Reason(None, "start (the bias)", why.bias),
         ],
         "queue": (queue := _queue(session)),
-        "ahead": [neighbour(queue["rows"], session.row, 1) if queue["rows"] else following, following],
+        "ahead": [neighbour(queue["rows"], session.selection.photo.row, 1) if queue["rows"] else following, following],
         "rival": _rival(session),
         "unfamiliar": why.unfamiliar,
         "stamp": stamp,
@@ -172,19 +181,20 @@ def users(model: Any, concept: str) -> list[tuple[str, float]]:
 
 # %% ../../nbs/api/widgets/views.ipynb #e6fc5750
 def _gallery(session: Session, lesson: Lesson) -> list[dict[str, Any]]:
-    name, order, end = lesson.name, session.selection.order, (session.page + 1) * PAGE
+    name, order, end = lesson.name, session.selection.order, (session.selection.page + 1) * PAGE
     if lesson.trial and lesson.trial.ranking is not None:
         fitted, scores = lesson.trial.model, lesson.trial.ranking
     else:
-        fitted, scores = session.model, session.phrase[1] if session.phrase else session.ranking(name)
+        phrase = session.selection.phrase
+        fitted, scores = session.model, phrase[1] if phrase and phrase[1] is not None else session.ranking(name)
     bottleneck, column = fitted.bottleneck_, fitted.bottleneck_.place.get(name)
     edge = (bottleneck.scale.boundary.median() if column is None else bottleneck.scale.boundary[column]).item()
-    if order == "useful" and (column is not None or session.phrase):
-        rows = fitted.worth_labelling(name, session.features, end).tolist()[end - PAGE :]
+    if order == "useful" and (column is not None or session.selection.phrase):
+        rows = fitted.worth_labelling(name, session.scoring.features, end).tolist()[end - PAGE :]
     else:
         rows = top_rows(scores if order == "top" else -(scores - edge).abs(), end)[end - PAGE :]
     if column is not None and rows:
-        return tiles(session, rows, scores, bottleneck.probabilities(session.features[rows])[:, column])
+        return tiles(session, rows, scores, bottleneck.probabilities(session.scoring.features[rows])[:, column])
     sharpness = bottleneck.scorer.sharpness
     return tiles(
         session,
@@ -201,7 +211,10 @@ def _banned(session: Session) -> set[str]:
 
 def concept(session: Session) -> dict[str, Any]:
     name, tree = session.selection.name, session.model.tree_
-    lesson, node = session.lessons.get(name or "", Lesson(name or "")), name if name and not session.phrase else None
+    lesson, node = (
+        session.lessons.get(name or "", Lesson(name or "")),
+        name if name and not session.selection.phrase else None,
+    )
     return {
         "name": name,
         "images": _gallery(session, lesson) if name else [],
@@ -235,12 +248,12 @@ def interventions(session: Session) -> dict[str, Any]:
     fitted, plan, selected, before = (
         session.model.bottleneck_,
         session.plan,
-        session.selected,
+        session.selection.selected,
         session.result.activations_before,
     )
     pull = np.abs(before * to_numpy(fitted.head.weight[int(session.result.proba_before.argmax())]))
     strongest = [fitted.concepts[place] for place in np.argsort(-pull, kind="stable")[:5] if pull[place]]
-    others = sorted({*plan.changes, *[selected] * bool(selected)} - set(strongest))
+    others = sorted({*plan.changes, *([selected] if selected else [])} - set(strongest))
     below, lit = (
         fitted.tree.descendants(selected) if selected and plan.propagate else [],
         before > to_numpy(fitted.scale.absent),
@@ -292,13 +305,14 @@ def chart(budgets: list[float], accuracies: list[float], chosen: float) -> dict[
 
 # %% ../../nbs/api/widgets/views.ipynb #2986b266
 def model(session: Session) -> dict[str, Any]:
-    fitted, wrong = session.model, np.flatnonzero(~session.scoring.right & (session.targets is not None))
-    pairs = ((int(session.targets[row]), int(session.predicted[row])) for row in wrong if session.targets[row] >= 0)
-    curved = len(session.budgets) > 1 and session.targets is not None
+    fitted, wrong = session.model, np.flatnonzero(~session.scoring.right & (session.scoring.targets is not None))
+    targets, predicted = session.scoring.targets, session.scoring.predicted
+    pairs = ((int(targets[row]), int(predicted[row])) for row in wrong if targets is not None and targets[row] >= 0)
+    curved = len(session.budgets) > 1 and session.scoring.targets is not None
     return {
         "accuracy": session.scoring.accuracy,
         "confusions": Counter(pairs).most_common(),
-        "reasons": reasons(fitted.explain_class(fitted.classes_[session.shown_class]), 10),
+        "reasons": reasons(fitted.explain_class(fitted.classes_[session.selection.shown_class]), 10),
         "chart": chart(session.budgets, session.budget_curve(), fitted.budget) if curved else None,
     }
 

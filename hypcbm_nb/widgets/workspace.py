@@ -7,7 +7,6 @@ __all__ = ['PAGE', 'Workspace']
 
 # %% ../../nbs/api/widgets/workspace.ipynb #c17fff4d
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any
 
 from ..bottleneck.explanation import Explanation
@@ -29,23 +28,8 @@ from .selection import Photo, Selection
 PAGE = 12
 
 
-def _held_by(part: str, *names: str) -> Any:
-    """Attributes of the session that stand for those of one of its parts."""
-
-    def stand_in(name: str) -> property:
-        return property(attrgetter(f"{part}.{name}"), lambda self, value: setattr(attrgetter(part)(self), name, value))
-
-    return tuple(map(stand_in, names))
-
-
 class Workspace:
     """The parts of a session. `original` is the model given, and `model` is that or its copy at another budget."""
-
-    row, image_features = _held_by("selection.photo", "row", "features")
-    selected, phrase, page, confusion = _held_by("selection", "selected", "phrase", "page", "confusion")
-    subject, versus, shown_class, suggestion = _held_by("selection", "subject", "versus", "shown_class", "suggestion")
-    features, targets, margins, predicted = _held_by("scoring", "features", "targets", "margins", "predicted")
-    plans, undone = _held_by("history", "plans", "undone")
 
     def __init__(self, model: Any, data: Any, file: ModelFile | None = None) -> None:
         self.data, self.original, self.model = without_unlabelled(model.bottleneck_.images(data)), model, model
@@ -70,9 +54,9 @@ class Workspace:
 
     def changed(self) -> None:
         """Recompute the intervention, and tell the panels."""
-        self.result: Intervention = self.plan.result(self.model, self.image_features[0])
+        self.result: Intervention = self.plan.result(self.model, self.selection.photo.features[0])
         # (M,) how likely each concept is to be in the photo.
-        self.likely = self.model.bottleneck_.probabilities(self.image_features)[0]
+        self.likely = self.model.bottleneck_.probabilities(self.selection.photo.features)[0]
         self._explained: Explanation | None = None
         self._asking: list[str | None] = []
         for listener in list(self.listeners):
@@ -131,7 +115,7 @@ class Workspace:
         """A row of the data, or with a negative key an upload."""
         if key < 0:
             return self.selection.uploads[-key - 1]
-        return Photo(key, self.data.refs[key], self.features[key : key + 1])
+        return Photo(key, self.data.refs[key], self.scoring.features[key : key + 1])
 
     def thumbnail(self, row: int) -> str:
         """A small picture of a photo, as a data URI."""
@@ -143,8 +127,8 @@ class Workspace:
         """A row of a look's crops as a data URI, or "" if there are none. The model's own photos come first."""
         if not (name and (fitted := self.model.bottleneck_).is_look(name)):
             return ""
-        if self._gallery is None or self._gallery[0] is not self.features:
-            self._gallery = self.features, Gallery(self.data, self.features)
+        if self._gallery is None or self._gallery[0] is not self.scoring.features:
+            self._gallery = self.scoring.features, Gallery(self.data, self.scoring.features)
         found = crops_of(fitted, name, [*self.model.galleries * self.shows_training, self._gallery[1]], count)
         return thumbnail(found.sheet(), 64 * len(found) if count < 6 else 600) if found else ""
 

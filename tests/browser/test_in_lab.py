@@ -358,7 +358,7 @@ def test_regions_new_classes_and_downloads(explore, folder, downloads):
 
 def test_questions_put_an_error_right(explore):
     page = explore("noisy")
-    truth, links = lab.run(page, "print(noisy.labels[shown.session.row])"), toys.bank()
+    truth, links = lab.run(page, "print(noisy.labels[shown.session.selection.photo.row])"), toys.bank()
     lab.click(page, "Let the model ask me")
     page.evaluate(
         """() => { window.ringed = new Set(); const canvas = document.querySelector('.hc-disk canvas');

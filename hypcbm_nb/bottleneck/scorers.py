@@ -243,7 +243,8 @@ class LinearScorer(_Trained):
 class LogisticScorer(_Trained):
     """One logistic regression per concept, whose scores are probabilities."""
 
-    tag, signed, threshold, per_concept = "logistic", False, 0.5, ("points", "bias")
+    tag, signed, threshold = "logistic", False, 0.5
+    per_concept: ClassVar[tuple[str, ...]] = ("points", "bias")
 
     bias: Tensor
 

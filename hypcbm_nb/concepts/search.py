@@ -38,13 +38,12 @@ class Photos:
     """Labelled photos as an aligned model sees them.
 
     `views` is (N, V, D): unit vectors of each whole photo and then of its regions, if any. `encode` gives phrases
-    as unit vectors in the same space, and `presence` their (N, M) probabilities.
+    as unit vectors in the same space.
     """
 
     views: Tensor
     targets: Tensor
     encode: Callable[[list[str]], Tensor]
-    presence: Callable[[list[str]], Tensor]
 
     @cached_property
     def centre(self) -> Tensor:

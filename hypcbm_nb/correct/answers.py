@@ -49,6 +49,11 @@ def reliabilities(bottleneck: Bottleneck) -> Tensor:
     return torch.where(measured.isnan(), _agreement(bottleneck), measured) * _enough_images(bottleneck)
 
 
+def _weighed(bottleneck: Bottleneck) -> Tensor:
+    """(M,) the concepts for which an answer counts at all."""
+    return (reliabilities(bottleneck) > 0) | given_links(bottleneck).any(1)
+
+
 def yes_chances(bottleneck: Bottleneck) -> Tensor:
     """(concepts, classes) chances of the answer yes."""
     links, rates = given_links(bottleneck), bottleneck.scale.class_rates
@@ -92,6 +97,8 @@ def _through_links(
     after: Tensor,
 ) -> Tensor:
     scale, chances, weight = bottleneck.scale, yes_chances(bottleneck), bottleneck.head.weight
+    # A concept that no answer counts for still goes with the classes in which it is seen.
+    chances = torch.where(_weighed(bottleneck)[:, None], chances, scale.class_rates.clamp(_SLIP, 1 - _SLIP))
     ratio = ((after @ chances.T) / (before @ chances.T)).masked_fill(settled, 1)
     low = torch.where(ratio < 1, scale.cleared(scores), scores)
     most = torch.where(barred & ~scale.active(scores), scale.boundary, scale.present)
@@ -157,11 +164,6 @@ def _given(answers: Mapping[str, bool | None]) -> dict[str, bool]:
     return {name: value for name, value in answers.items() if value is not None}
 
 # %% ../../nbs/api/correct/answers.ipynb #5f7ae43e
-def _weighed(bottleneck: Bottleneck) -> Tensor:
-    """(M,) the concepts for which an answer counts at all."""
-    return (reliabilities(bottleneck) > 0) | given_links(bottleneck).any(1)
-
-
 _UNMEASURED = (
     "nothing shows that the model and a person mean the same by these concepts. Teach or annotate them, or link them "
     "to classes in the bank."

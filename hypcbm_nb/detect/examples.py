@@ -27,13 +27,13 @@ def covered(boxes: Tensor, side: int) -> Tensor:
     return areas >= areas.amax(1, keepdim=True) / 2
 
 # %% ../../nbs/api/detect/examples.ipynb #c7218939
-def _discriminant(
-    background: Background, views: Views, answers: Tensor, guide: Tensor, places: Tensor | None
-) -> Detectors:
+def _discriminant(background: Background, views: Views, answers: Tensor, places: Tensor | None) -> Detectors:
     yes, no = (answers == 1).float(), (answers == 0).float()
     few = background.recipe.few_examples
     shares = yes / yes.sum(0).clamp_min(1) - no / (no.sum(0) + few * (1 if places is not None else 1e-3))
     ridges = background.recipe.ridge + background.recipe.ridge_examples / (yes + no).sum(0).clamp_min(1)
+    # At first every patch of an example counts alike.
+    guide = torch.zeros(answers.shape[1], views.patches.shape[2])
     for _ in range(background.recipe.rounds):
         found = background.discriminant(views, shares, guide, ridges, places)
         guide = found.patch
@@ -79,7 +79,7 @@ def _moved(
     folds[torch.where(yes, yes.sum(0), no.sum(0)) < 2] = recipe.folds
     seen = torch.cat([*(answers.masked_fill(folds == n, torch.nan) for n in range(recipe.folds)), answers], 1)
     starts = start[torch.arange(count).repeat(recipe.folds + 1)]
-    found = _discriminant(background, views, seen, starts.patch, places)
+    found = _discriminant(background, views, seen, places)
     whole = Detectors(found.whole, 0 * found.patch, -found.whole @ background.whole.mean)
     patch = Detectors(0 * found.whole, found.patch, -found.patch @ background.patches.mean)
     parts = [starts, whole.scaled(1 / background.whole.deviation(found.whole)[:, 0])]

@@ -67,7 +67,7 @@ class DetectorRecipe:
     ridge_examples: float = 1000.0
     attention: float = 20.0
     rounds: int = 3
-    stand_ins: float = 100.0
+    stand_ins: float = 30.0
     folds: int = 4
     mix_deviation: float = 0.5
     calibration_deviation: float = 5.0

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..backbones.base import Backbone
 from ..bottleneck.examples import labelled
@@ -21,7 +22,7 @@ from ..common.errors import DownloadError, listing, warn
 from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
 from ..common.names import match_names, readable
 from ..concepts.bank import Concept, ConceptBank
-from ..concepts.discovery import class_words, discovered, is_class_word
+from ..concepts.discovery import class_words, discovered, is_class_word, shortlist
 from ..concepts.files import load_concepts
 from ..concepts.generate import generate_concepts
 from ..concepts.search import Photos
@@ -44,7 +45,8 @@ def _aligned(backbone: Backbone) -> Backbone | None:
     return pair if pair.curvature is None else Backbone(pair.name, pair.image_encoder, pair.text_encoder, pair.device)
 
 
-def _photos(pair: Backbone, data: Any, codes: Array) -> Photos:
+def _sample(pair: Backbone, data: Any, codes: Array) -> tuple[Tensor, Photos]:
+    """Some photos of each class: their features, and what the search knows of them."""
     most = max(_PER_CLASS, _PHOTOS // (codes.max() + 1))
     members = (np.flatnonzero(codes == code) for code in range(codes.max() + 1))
     rows = np.sort(
@@ -53,13 +55,11 @@ def _photos(pair: Backbone, data: Any, codes: Array) -> Photos:
     features = pair.features(data[rows])
     # An order that comes from the photos' content, so that renaming their folders changes nothing.
     order = features[:, 0].argsort(stable=True)
-    lift, background = GroundedLift(pair).prepared(features[order], phrases=1)
-    whole, regions = RegionReader().views(pair.embed(features[order]).cpu(), pair.regions(features[order]).cpu())
-    return Photos(
-        torch.cat([whole[:, None], regions], 1),
+    views = RegionReader().views(pair.embed(features := features[order]).cpu(), pair.regions(features).cpu())
+    return features, Photos(
+        torch.cat([views.whole[:, None], views.patches], 1),
         torch.tensor(codes[rows])[order.cpu()],
         lambda phrases: pair.encode_text([readable(phrase) for phrase in phrases]).cpu(),
-        lambda phrases: lift.phrase_reader.placed(lift.wording(phrases), background)[0](background.views).sigmoid(),
     )
 
 # %% ../../nbs/api/models/discovery.ipynb #17ee0417
@@ -104,10 +104,14 @@ def discover_concepts(
             f"{loaded.name!r} has no space that images and phrases share, so it cannot look for a phrase in a photo. "
             "Use backbone='siglip2', or generate_concepts(classes)."
         )
-    photos = _photos(pair, data, codes)
+    features, photos = _sample(pair, data, codes)
+    lift, background = GroundedLift(pair).prepared(features, len((tried := shortlist(photos, proposed, own)).texts))
+    detectors, _ = lift.phrase_reader.placed(lift.wording(tried.texts), background)
+    present = detectors(lift.held_views(features, torch.arange(len(features)))).sigmoid()
     if greyscale := isinstance(data, ImageSet) and is_greyscale(data):
         warn("The photos are greyscale, so no concept names a colour but black, white or grey.")
-    return discovered(photos, classes.tolist(), size or min(max(100, 8 * len(classes)), 600), proposed, own, greyscale)
+    size = size or min(max(100, 8 * len(classes)), 600)
+    return discovered(photos, tried, present, classes.tolist(), size, proposed, own, greyscale)
 
 # %% ../../nbs/api/models/discovery.ipynb #784a266b
 _SENSE_PHOTOS = 8

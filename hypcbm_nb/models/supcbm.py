@@ -6,8 +6,10 @@
 __all__ = ['pool_concepts', 'SupCBM']
 
 # %% ../../nbs/api/models/supcbm.ipynb #3b4737f5
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -18,13 +20,16 @@ from ..backbones.base import Backbone
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.examples import Examples
 from ..bottleneck.fitting import assemble
-from ..bottleneck.scorers import LogisticScorer
+from ..bottleneck.part_scorer import PartScorer, at_parts
+from ..bottleneck.scorers import LogisticScorer, Scorer
 from ..common.devices import Array
 from ..common.errors import check_choice, listing, warn
+from ..common.names import readable
 from ..concepts.bank import ConceptBank
 from ..concepts.filters import linked
 from ..geometry.concept_cones import Cones
-from ..lifts.registry import hyperbolic, load_backbone
+from ..lifts.grounded import GroundedLift
+from ..lifts.registry import hyperbolic, load_backbone, with_patches
 from .estimator import ConceptModel
 from .training import standardiser, train_by_adam
 from ..sparse.head import Head
@@ -63,6 +68,10 @@ def _check_links(links: Array, classes: list[Any], allow_ties: bool) -> None:
         )
 
 # %% ../../nbs/api/models/supcbm.ipynb #097242b8
+# The log-weight of a patch for each unit of its cosine with a part.
+_ATTENTION = 30
+
+
 @dataclass(eq=False, repr=False)
 class SupCBM(ConceptModel):
     """A supervised two-level concept bottleneck model, with scikit-learn's interface.
@@ -84,6 +93,9 @@ class SupCBM(ConceptModel):
         Adam's first rate.
     allow_ties : bool
         Fit even if a class can never be predicted, because another has all of its concepts.
+    patches : bool
+        Read each description from the patches of its part, in place of the paper's whole picture. It needs photos,
+        the default backbone and a bank with parts.
 
     Attributes
     ----------
@@ -101,6 +113,7 @@ class SupCBM(ConceptModel):
     epochs: int = 100
     learning_rate: float = 2e-3
     allow_ties: bool = False
+    patches: bool = False
 
     intervention_matrix_ = property(lambda self: self.coef_.T)
 
@@ -112,6 +125,29 @@ class SupCBM(ConceptModel):
         if not (isinstance(self.k, int | np.integer) and self.k > 0):
             raise ValueError(f"k, the number of descriptions kept per part, must be 1 or more, not {self.k!r}.")
         return super()._checked(backbone)
+
+    def backbone_for(self, data: Any) -> Backbone:
+        backbone = super().backbone_for(data)
+        if not self.patches:
+            return backbone
+        if not isinstance(patched := with_patches(backbone), GroundedLift):
+            raise ValueError(
+                f"patches=True needs the default backbone, and {backbone.name!r} has no patches that know words."
+            )
+        return patched
+
+    def _inputs(self, backbone: Backbone, examples: Examples, parts: Tensor) -> tuple[Tensor, Callable[..., Scorer]]:
+        """(N, K, D) what the concepts of each part read, and what makes a scorer from their weights and biases."""
+        if not self.patches:
+            return backbone.whole(examples.features)[:, None], partial(LogisticScorer, backbone)
+        lift = cast(GroundedLift, backbone).prepared(examples.features)[0]
+        names = np.unique([concept.part or concept.name for concept in examples.bank]).tolist()
+        vectors = lift.inner.encode_text(list(map(readable, names)))
+        # What sets a part apart from the others, and what they share, which is the subject.
+        directions = normalize(vectors - vectors.mean(0)) + lift.vocabulary.directions(vectors.mean(0, keepdim=True))
+        finders = _ATTENTION * lift.reader(vectors.device).cosines(directions, directions).patch
+        inputs = torch.cat([at_parts(lift.views(rows).patches, finders) for rows in examples.features.split(16)])
+        return inputs, partial(PartScorer, lift, parts=finders[parts])
 
     def _bank_for(self, classes: list[Any], backbone: Backbone, bank: ConceptBank) -> ConceptBank:
         bank = super()._bank_for(classes, backbone, bank)
@@ -169,13 +205,15 @@ class SupCBM(ConceptModel):
             )
         matrix = (matrix * (kind != "learned")).to(device).requires_grad_(kind == "learned")
         class_bias = torch.zeros(len(matrix), device=device, requires_grad=kind == "learned")
-        mean, scale = standardiser(whole := backbone.whole(examples.features))
-        inputs = (whole - mean) / scale
-        weight = torch.zeros(len(links), inputs.shape[1], device=device, requires_grad=True)
+        vectors, scorer_of = self._inputs(backbone, examples, parts)
+        own = (parts * self.patches).to(device)
+        mean, scale = vectors.mean(0), standardiser(vectors[:, 0])[1]
+        inputs = (vectors - mean) / scale
+        weight = torch.zeros(len(links), inputs.shape[2], device=device, requires_grad=True)
         bias = pooled.float().mean(0).logit(1e-3).requires_grad_()
 
         def loss(rows: Tensor) -> Tensor:
-            logits = torch.addmm(bias, inputs[rows], weight.T)
+            logits = (inputs[rows] @ weight.T)[:, own, torch.arange(len(own), device=device)] + bias
             concept = binary_cross_entropy_with_logits(logits, pooled[rows].float(), reduction="none").mean(1)
             return concept + cross_entropy(
                 logits.sigmoid() @ matrix.T + class_bias, examples.targets[rows], reduction="none"
@@ -190,6 +228,6 @@ class SupCBM(ConceptModel):
             self.learning_rate,
         )
         folded = weight.detach() / scale
-        scorer = LogisticScorer(backbone, folded, bias.detach() - folded @ mean)
+        scorer = scorer_of(folded, bias.detach() - (folded * mean[own]).sum(1))
         fitted = assemble(examples, scorer, Head(matrix.detach(), class_bias.detach()), exact_ties=True)
-        return replace(fitted, scale=replace(fitted.scale, present=torch.ones_like(scorer.bias)))
+        return replace(fitted, scale=replace(fitted.scale, present=torch.ones_like(bias.detach())))

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from looks import covered, top_reasons
 from PIL import Image
 from scipy.ndimage import distance_transform_edt, find_objects, label
 from scipy.stats import spearmanr
@@ -21,7 +22,7 @@ from sklearn.metrics import roc_auc_score
 
 import hypcbm_nb as hc
 from hypcbm_nb.detect.recipe import DetectorRecipe
-from hypcbm_nb.evaluate.truth import within_class_auroc
+from hypcbm_nb.evaluate.truth import part_regions, within_class_auroc
 from hypcbm_nb.lifts import grounded
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -141,7 +142,7 @@ def birds():
     usable = model.bottleneck_.scorer.shown[model.bottleneck_.columns(common)].numpy() > 0
     figures = table[["auroc", "within_class_auroc", "precision", "recall"]].mean()
     show("Birds, from names", **figures, usable=usable.mean(), auroc_of_those=table.auroc[usable].mean())
-    scorer, features, found = model.bottleneck_.scorer, model.bottleneck_.features(data), []
+    features, found = model.bottleneck_.features(data), []
     for seed, name in list(enumerate(common))[:: 3 if OPTIONS.develop else 1]:
         truth, taught = data.annotations[name].to_numpy(), copy.copy(model)
         yes, no = ten_and_ten(truth, seed)
@@ -239,6 +240,34 @@ def nameless():
     show("VOC's objects under a meaningless name", within_class=np.nanmean(rows))
 
 
+def locality():
+    """Only the test photos have part points, so this has no --develop."""
+    train, test = parts_of("birds")
+    bank, some = hc.concepts_from_attributes(DATA / "cub100_attributes.csv"), test[::8]
+    points = pd.read_csv(DATA / "cub100_parts.csv").replace({"part": {"beak": "bill"}})
+    regions = part_regions(some, points)
+    models = {"SupCBM": hc.SupCBM(bank, allow_ties=True), "HypCBM": hc.HypCBM(bank, budgets=())}
+    models["SupCBM on patches"] = hc.SupCBM(bank, allow_ties=True, patches=True)
+    for name, model in models.items():
+        moves = hc.evaluate.concept_locality(model.fit(train), some, regions).groupby("blanked").relative.mean()
+        show(f"Locality, {name}", **moves, accuracy=model.score(test))
+
+
+def covering():
+    """As for looks: the top seen reason's hottest fifth is filled, and as much elsewhere for the control."""
+    train, test = parts_of("voc4")
+    model, out = fit(DATA / "voc4/bank.json", plain(train)), []
+    for image, name in zip(some := test[::8], top_reasons(model, some), strict=True):
+        if name is None:
+            out.append([False, False])
+            continue
+        hottest = (heat := model.locate(image, name).heat) > np.quantile(heat, 0.8)
+        moved = np.where(hottest, -1, np.roll(heat, (image.height // 2, image.width // 2), (0, 1)))
+        pictures = [covered(image, mask) for mask in (hottest, moved > np.quantile(moved, 0.8))]
+        out.append(model.concept_proba(pictures)[:, model.bottleneck_.column(name)] < 0.5)
+    show(f"Covering VOC's phrases, {len(out)} photos", put_out=np.mean(out, 0)[0], control=np.mean(out, 0)[1])
+
+
 def eta():
     for name, bank in (("leaves", None), ("cells", None), ("voc4", None), ("voc4", DATA / "voc4/bank.json")):
         train, test = parts_of(name)
@@ -248,7 +277,9 @@ def eta():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "studies", nargs="+", choices="voc cifar cells birds bird_answers leaves harm nameless eta".split()
+        "studies",
+        nargs="+",
+        choices="voc cifar cells birds bird_answers leaves harm nameless locality covering eta".split(),
     )
     parser.add_argument("--develop", action="store_true")
     parser.add_argument("--set", nargs="+", default=[])

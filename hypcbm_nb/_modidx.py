@@ -3663,6 +3663,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'hypcbm_nb/widgets/editing.py'),
                                            'hypcbm_nb.widgets.editing.Editing._held_out': ( 'api/widgets/editing.html#editing._held_out',
                                                                                             'hypcbm_nb/widgets/editing.py'),
+                                           'hypcbm_nb.widgets.editing.Editing._refits': ( 'api/widgets/editing.html#editing._refits',
+                                                                                          'hypcbm_nb/widgets/editing.py'),
                                            'hypcbm_nb.widgets.editing.Editing.add_phrase': ( 'api/widgets/editing.html#editing.add_phrase',
                                                                                              'hypcbm_nb/widgets/editing.py'),
                                            'hypcbm_nb.widgets.editing.Editing.ban': ( 'api/widgets/editing.html#editing.ban',

@@ -108,6 +108,9 @@ _bank_file = _options(
     click.option("--layout", help="For an ambiguous bank: phrases, concept rows, class rows or class columns."),
 )
 _looks = click.option("--looks", is_flag=True, help="Add looks found in the photos to the bank's phrases.")
+_patches = click.option(
+    "--patches/--no-patches", default=True, help="Read a bank's phrases from patches, or from regions."
+)
 _bank = _options(
     click.option("--concepts", multiple=True, help="A bank file; repeat to merge. By default, looks in the photos."),
     _bank_file,
@@ -135,6 +138,7 @@ def demo(**options: Any) -> None:
 @click.option("--model", "kind", type=click.Choice(["hypcbm", "supcbm"]), default="hypcbm")
 @click.option("--eta", default="auto", help="A number, auto or youden.")
 @_looks
+@_patches
 @click.option("--examples", is_flag=True, help="Put crops of the training photos in the file, to show each look.")
 @click.option("--prune", is_flag=True, help="Cut the head down from a larger one.")
 @_split
@@ -202,7 +206,7 @@ def evaluate(**options: Any) -> None:
 @main.command()
 @click.argument("model")
 @click.argument("data", required=False)
-@_options(_reading, _bank, _looks, _backbone)
+@_options(_reading, _bank, _looks, _patches, _backbone)
 @click.option("--against", help="A second model's file, to compare with.")
 @click.option("--port", default=8866)
 @click.option("--browser/--no-browser", default=True, help="Open the page.")
@@ -215,7 +219,9 @@ def explore(**options: Any) -> None:
     """
     defaults = fit.make_context("fit", ["DATA"]).params
     fitting = defaults | {key: value for key, value in options.items() if key in defaults and key != "data"}
-    changed = [key for key in ("concepts", "looks", "budget", "backbone", "lift") if fitting[key] != defaults[key]]
+    changed = [
+        key for key in ("concepts", "looks", "patches", "budget", "backbone", "lift") if fitting[key] != defaults[key]
+    ]
     _run("explore", options | {"fitting": fitting, "changed": changed})
 
 # %% ../nbs/api/command_line/cli.ipynb #61588a07
@@ -262,7 +268,7 @@ def check_device(**options: Any) -> None:
 # %% ../nbs/api/command_line/cli.ipynb #3c1ceb7d
 @main.command()
 @_options(_data, _backbone, _common)
-@click.option("--looks/--no-looks", default=True, help="Keep the patches too, which a fit with no bank needs.")
+@click.option("--patches/--no-patches", default=True, help="Keep the patches too, which HypCBM reads by default.")
 def embed(**options: Any) -> None:
     """Fill the embedding cache for DATA. Under torchrun, each rank takes a share."""
     _run("embed", options)

@@ -188,7 +188,7 @@ def fit(
     model: Any = hc.SupCBM(bank, backbone)
     if kind == "hypcbm":
         model = hc.HypCBM(bank, backbone, _number(options["budget"]), eta if eta.isalpha() else _numbers(eta)[0])
-        model.set_params(prune=prune, looks=options.get("looks") or None)
+        model.set_params(prune=prune, looks=options.get("looks") or None, patches=options.get("patches", True))
     model.set_params(random_state=options["seed"], device=options["device"])
     model = fit_together(model, train, ranks) if ranks else model.fit(train)
     if ranks and ranks.rank:
@@ -349,7 +349,7 @@ def embed(data: str, **options: Any) -> None:
     rank, size = (ranks.rank, ranks.size) if ranks else (0, 1)
     reading = {name: value for name, value in _reading(options).items() if not name.startswith("annotations")}
     refs, backbone = as_images(data, **reading).refs[rank::size], _backbone(options)
-    encoder = (with_patches(backbone) or backbone if options["looks"] else backbone).image_encoder
+    encoder = (with_patches(backbone) or backbone if options["patches"] else backbone).image_encoder
     counts = torch.zeros(2, dtype=torch.int64)
     for start in range(0, len(refs), 16_384):
         embedded = EmbeddedImages(encoder, refs[start : start + 16_384], skip_unreadable=True)

@@ -87,8 +87,8 @@ def test_the_later_answer_stands_however_the_example_is_given(tmp_path):
     model = hc.load(model.save(tmp_path / "model"), backbone=model.backbone_).use_training_data(spots.images())
     model.teach("mine", no=[Image.open(file)])
     first, second = model.edits_
-    yes, no = examples_so_far(model.edits_, model.n_features_in_, first.yes.features)
-    assert not torch.equal(first.yes.features[:1], second.no.features) and (len(yes), len(no)) == (1, 2)
+    marks = examples_so_far(model.edits_, model.n_features_in_, first.yes.features)
+    assert not torch.equal(first.yes.features[:1], second.no.features) and marks.yes.tolist() == [True, False, False]
     with pytest.raises(ValueError, match="both as yes and as no"):
         model.teach("mine", yes=[file], no=[Image.open(file)])
 

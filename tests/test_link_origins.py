@@ -55,5 +55,6 @@ def test_a_bank_and_a_model_of_version_1_open_whole(tmp_path):
     opened = hc.load(VERSION_1 / "measured.safetensors", backbone=toys.backbone())
     for model in (opened, hc.load(opened.save(tmp_path / "anew"), backbone=toys.backbone())):
         answered = model.answer(toys.images(1, seed=1, noise=130), {"whiskers": True, "wheels": False})
-        np.testing.assert_allclose(answered.proba, json.loads((VERSION_1 / "answered.json").read_text()), atol=1e-4)
+        # Given links would make these answers count.
+        assert not answered.changed and "do not count" in answered.note
         assert model.bank_ == bank

@@ -40,7 +40,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "edit",
-    [lambda m: m.ban(m.concepts_[-1]), lambda m: m.tree_.veto_edge(*m.tree_.edges.iloc[0, :2])],
+    [lambda m: m.ban(m.concepts_[-1], refit=False), lambda m: m.tree_.veto_edge(*m.tree_.edges.iloc[0, :2])],
     ids=["ban", "tree"],
 )
 def test_fit_replaces_a_model_only_if_it_has_no_edits_or_when_told_to(folder, edit):

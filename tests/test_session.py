@@ -33,13 +33,16 @@ def test_every_model_can_be_explored_reported_and_closed(fitted, name, test, tmp
         (session.run_audit,),
         (session.open_drawer, "audit"),
         (session.ban, top),
-        (session.take_questions,),
-        (session.answer, top, False),
     ]
+    # These two have no class links, so nothing measures an answer about their concepts.
+    asks = name not in ("LinearProbe", "RandomConcepts")
+    steps += [(session.take_questions,), (session.answer, top, False)] * asks
     for step, *arguments in steps:
         step(*arguments)
         assert [panel.problem for panel in panels if getattr(panel, "problem", "")] == [], step.__name__
     assert top in explorer.result.changed and top in explorer.concept.html
+    session.take_questions()
+    assert asks or any("No answer can help" in getattr(panel, "problem", "") for panel in panels)
     explorer.close()
     assert set(alive) == before
     assert top in hc.write_report(model, test, tmp_path / "report.html").read_text()

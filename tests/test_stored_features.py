@@ -10,7 +10,6 @@ import torch
 
 import hypcbm_nb as hc
 from hypcbm_nb.backbones import stored
-from hypcbm_nb.lifts import grounded
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 TRAIN, TEST = scenes.images(120), scenes.images(30, seed=1)
@@ -70,7 +69,6 @@ def test_baselines_take_it(on_disk, name):
 @pytest.mark.parametrize("mapped", [False, True])
 def test_no_step_reads_all_regions_at_once(on_disk, monkeypatch, tmp_path, mapped):
     data, reads = scenes.images(400), on_disk()
-    monkeypatch.setattr(grounded, "_SAMPLE", 25)
     if mapped:
         np.save(tmp_path / "features.npy", scenes.backbone().features(data))
         reads.clear()

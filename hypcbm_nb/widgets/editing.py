@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..backbones.stored import subset
+from ..common.errors import warn
 from ..common.names import tidy
 from ..correct.edits import Edit
 from .workspace import Workspace
@@ -28,20 +29,27 @@ class Editing(Workspace):
             self.scoring.features if len(rows) == len(self.data) else subset(self.scoring.features, rows)
         ), self.data.labels[rows]
 
+    def _refits(self) -> bool:
+        if self.original.bottleneck_.head.lam and not self.original.can_refit:
+            warn(
+                "Without the training images, a ban only takes weights out. The rest of the model cannot make up for it."
+            )
+        return bool(self.original.can_refit)
+
     def make_permanent(self, only_for: int = -1) -> list[Edit]:
         """Ban every concept that is suppressed now, for one class or with -1 for all. This edits the model given."""
         plan, classes = self.plan, None if only_for < 0 else [self._label(only_for)]
         names = [name for name, value in plan.changes.items() if value is not True and value == 0]
         if not names:
             raise ValueError("Switch a concept off first; only that can be made permanent.")
-        options = {"branch": plan.propagate, "keep": plan.keep, "held_out": self._held_out}
+        options = {"branch": plan.propagate, "keep": plan.keep, "held_out": self._held_out, "refit": self._refits()}
         return [self.original.ban(name, classes, **options) for name in names]
 
     def ban(self, concept: str) -> Edit:
         """Ban one concept for all classes. A heading, which has no score, and a look are banned with their branch."""
         fitted = self.original.bottleneck_
         branch = fitted.tree.resolve(concept) not in fitted.place or fitted.is_look(concept)
-        made: Edit = self.original.ban(concept, branch=branch, held_out=self._held_out)
+        made: Edit = self.original.ban(concept, branch=branch, refit=self._refits(), held_out=self._held_out)
         return made
 
     def rename(self, concept: str, name: str) -> None:

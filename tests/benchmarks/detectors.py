@@ -30,7 +30,7 @@ SHEETS = {"cells": "attributes.csv", "voc4": "concepts.csv", "cub_seen": "concep
 # Model-labelled.
 LESIONS = {
     "rust": "orange powdery spots",
-    "miner": "a brown papery blotch",
+    "leaf miner": "a brown papery blotch",
     "phoma": "a dark patch at the leaf's edge",
     "cercospora": "a round spot with a pale centre",
 }

@@ -39,6 +39,7 @@ from .lifts.registry import load_backbone as load_backbone
 from .models.discovery import discover_concepts as discover_concepts
 from .models.hypcbm import HypCBM as HypCBM
 from .hierarchy.propagation import lower as lower
+from .models.imitating import explain_model as explain_model
 from .models.loading import load as load
 from .models.supcbm import SupCBM as SupCBM
 from .sparse.head import fit_head as fit_head

@@ -19,7 +19,9 @@ from torch.nn.functional import normalize
 
 from ..backbones.base import as_features
 from ..backbones.stored import Features, StoredFeatures
+from .imitation import Imitation
 from .novelty import Familiarity
+from .referral import Referral
 from .scale import ConceptScale
 from .scorers import Scorer
 from ..common.devices import Array
@@ -60,7 +62,8 @@ class Bottleneck(Part):
     A `linked` head has positive weights only, on each class's own concepts. `familiarity` tells strange images.
     `twins` lists for a look those that mark the same thing, and `crops` holds pixels of looks, if the user saved them.
     Both go by the names that concepts were first given. `levels` are the values of black and white in training
-    images of more than 8 bits.
+    images of more than 8 bits. `referral` says which predictions are sure. A model that was fitted to another
+    classifier's answers has an `imitation`.
     """
 
     tag = "bottleneck"
@@ -86,6 +89,8 @@ class Bottleneck(Part):
     twins: dict[str, list[str]] = field(default_factory=dict)
     crops: dict[str, Tensor] = field(default_factory=dict)
     levels: Levels = field(default_factory=dict)
+    referral: Referral | None = None
+    imitation: Imitation | None = None
 
     @cached_property
     def place(self) -> dict[str, int]:

@@ -39,6 +39,8 @@ def fit_together(model: Any, train: ImageSet, ranks: Ranks) -> Any:
     labels, sparse = np.asarray(train.labels), hasattr(model, "budgets")
     if len(train) < ranks.size:
         raise ValueError(f"There are {ranks.size} ranks for {len(train)} images. Start fewer.")
+    if model.risk is not None:
+        raise ValueError("A fit under torchrun takes no risk. Leave it out, and run hypcbm calibrate afterwards.")
     own = train[ranks.rank :: ranks.size]
     features = model.backbone_for(own).stored(own)
     ranks.gather("embedded")

@@ -13,7 +13,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,10 @@ from ..bottleneck.core import Bottleneck
 from ..bottleneck.examples import Examples, is_single, left_stored, rows_of
 from ..bottleneck.fitting import HeadFitter
 from ..bottleneck.gallery import MOST_CROPS, Crops, Gallery, crops_as_html, crops_of, packed_crops
+from ..bottleneck.imitation import Imitation
+from ..bottleneck.referral import Referral
 from ..checks.audit import audit
+from ..checks.referral import Calibration, check_risk, evidence
 from ..common.devices import Array, Device, to_numpy
 from ..common.errors import check_choice, warn
 from ..common.files import PathLike
@@ -47,10 +50,10 @@ from ..data.dataset import ImageSet
 from ..hierarchy.calibration import ScalingLaw
 from ..lifts.registry import default_source, load_backbone
 from ..looks.proposals import proposed_name
-from . import editing
+from . import editing, referring
 from .discovery import default_bank
 from .history import History, add_watcher, apex_of, notify, replayed, with_effect
-from .preparation import checked_task, examples_again, training_part
+from .preparation import as_learned, checked_task, examples_again, training_part
 from ..storage.files import write_model
 from ..storage.onnx_files import export_onnx
 
@@ -97,6 +100,9 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         With `None`: CUDA, then MPS, then the CPU.
     random_state : int, RandomState or None
         Seeds the validation split and any training.
+    risk : float or None
+        The error rate to accept among the images that `is_sure` passes. A fifth of the training images is then set
+        aside to calibrate it.
 
     Attributes
     ----------
@@ -118,6 +124,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         Copies of the (classes, concepts) weights and of the biases.
     edits_ : list of Edit
         The lasting edits, oldest first.
+    imitation_, fidelity_ : Imitation, float
+        Only after `explain_model`: its record, and the share of held-out images that got the classifier's answer.
     n_features_in_ : int
         The width of the image encoder's output.
     """
@@ -127,11 +135,14 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     _: KW_ONLY
     device: Device = None
     random_state: Any = 0
+    risk: float | None = None
 
     # The method's name in a file.
     tag: ClassVar[str]
     # The photos at hand, which crops are cut from.
     _galleries = tuple[Gallery, ...]()
+    # The photos that calibrate referral.
+    _aside = cast(Calibration | None, None)
     classes_, concepts_, bank_, tree_ = map(fitted_part, ("classes", "concepts", "bank", "tree"))
     n_features_in_, note = fitted_part("n_features"), fitted_part("note")
 
@@ -171,18 +182,20 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
         `hold_out_pairs` withholds half of the bank's WordNet pairs, so that the hierarchy can be measured on them.
         """
-        task = checked_task(X, y, sample_weight)
+        task, risk = checked_task(X, y, sample_weight), None if self.risk is None else check_risk(self.risk)
         backbone = self.backbone_for(task.data)
         given = self._given_bank(task.data, task.labels, backbone)
         bank = self._bank_for(task.classes.tolist(), backbone, given)
         examples = task.examples(backbone, bank, self.random_state, hold_out_pairs)
+        examples, aside = referring.set_aside(examples, backbone, risk)
         fitted = self._fit(backbone, examples)
         if headings := [concept for concept in given if concept.kind == "choice"]:
             fitted = replace(fitted, bank=ConceptBank([*fitted.bank, *headings], fitted.bank.source))
         self.training_: Examples | None = examples
         self._galleries = () if examples.images is None else (Gallery(examples.images, examples.features),)
         note, familiarity = explanation.method_note(self.tag, backbone), examples.familiarity(backbone)
-        self.bottleneck_ = replace(fitted, classes=task.classes, note=note, familiarity=familiarity)
+        fitted, self._aside = replace(fitted, classes=task.classes, note=note, familiarity=familiarity), aside
+        self.bottleneck_ = referring.calibrated(fitted, aside, risk)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -213,6 +226,14 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     backbone_ = property(lambda self: self.bottleneck_.scorer.backbone)
     coef_ = property(lambda self: to_numpy(self.bottleneck_.head.weight))
     intercept_ = property(lambda self: to_numpy(self.bottleneck_.head.bias))
+
+    @property
+    def imitation_(self) -> Imitation:
+        if self.bottleneck_.imitation is None:
+            raise AttributeError("This model imitates no classifier. One from explain_model does.")
+        return self.bottleneck_.imitation
+
+    fidelity_ = property(lambda self: self.imitation_.fidelity)
 
     def _blockwise(self, function: Callable[[Tensor], Tensor], X: Any, on_error: str) -> Array:
         check_choice("on_error", on_error, ["raise", "missing"])
@@ -362,6 +383,27 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         """Whether each image is like the training images. About 95% of new images of the known classes are."""
         return self.novelty(X) <= 1
 
+    def calibrate(self, X: Any, y: Any = None, *, risk: float | None = None) -> Self:
+        """Calibrate `is_sure` on labelled images, for `risk` or else the model's. Those it learned from are left out."""
+        risk = check_risk(self.risk if risk is None else risk)
+        self._aside, self.risk = referring.unseen_by(self.bottleneck_, X, y, self.training_), risk
+        self.bottleneck_ = referring.calibrated(self.bottleneck_, self._aside, risk)
+        return self
+
+    def referral(self) -> Referral:
+        """The calibration behind `is_sure`, for the model as it is now."""
+        return referring.current(referring.refreshed(self.bottleneck_, self._aside))
+
+    def refer(self, X: Any) -> pd.DataFrame:
+        """A row for each image: its `label`, whether it is `sure`, and the `possible` classes, the likeliest first."""
+        fitted, referral = self.bottleneck_, self.referral()
+        features = rows_of(fitted, X) if getattr(X, "ndim", 0) == 1 else fitted.stored(X)
+        return referring.referral_table(fitted.classes, referral, *evidence(fitted, features))
+
+    def is_sure(self, X: Any) -> Array:
+        """Whether the model answers for each image. Among those, a share of about `risk` or less is wrong."""
+        return np.array(self.refer(X).sure)
+
     def audit(self, X: Any, y: Any = None, *, probes: int = 32) -> pd.DataFrame:
         """How far to trust each concept on these images, and which classes lean on a background, border or stamp.
 
@@ -373,8 +415,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def use_training_data(self, X: Any, y: Any = None, sample_weight: Array | None = None) -> Self:
         """Give a loaded model its training images back, so that it can refit. Added classes may be left out."""
-        data, labels, weights = training_part(X, y, sample_weight)
-        self.training_ = examples_again(fitted := self.bottleneck_, data, labels, weights)
+        data, labels, weights = training_part(*as_learned(self.bottleneck_, X, y), sample_weight)
+        self.training_, self._aside = examples_again(fitted := self.bottleneck_, data, labels, weights, self._aside)
         self._galleries = (Gallery(fitted.images(data), fitted.stored(data)),) if isinstance(data, ImageSet) else ()
         if fitted.familiarity is None:
             known = replace(fitted, familiarity=self.training_.familiarity(self.backbone_))
@@ -483,7 +525,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         The file holds no pixels, unless `examples=True` adds crops of the looks. A model that was loaded with crops
         keeps them, unless `examples=False`.
         """
-        fitted = self.bottleneck_
+        fitted = referring.refreshed(self.bottleneck_, self._aside)
         if examples and not (self._galleries or fitted.crops):
             raise ValueError("There are no photos at hand to cut crops from. Call model.use_training_data(train).")
         if examples is not None:
@@ -494,4 +536,4 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def export_onnx(self, path: PathLike) -> Path:
         """Write an ONNX file that goes from pixels to class probabilities and concept activations, edits included."""
-        return export_onnx(self.bottleneck_, path)
+        return export_onnx(referring.for_export(referring.refreshed(self.bottleneck_, self._aside)), path)

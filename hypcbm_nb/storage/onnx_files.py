@@ -112,6 +112,7 @@ def _metadata(bottleneck: Bottleneck, resizing: Resizing) -> dict[str, str]:
         "edits": [f"{edit.action} {edit.concept}" for edit in bottleneck.edits],
         "note": bottleneck.note,
         "levels": bottleneck.levels,
+        "risk": bottleneck.referral and bottleneck.referral.risk,
     }
     return {key: json.dumps(value) for key, value in facts.items()}
 
@@ -125,7 +126,7 @@ def _verify(file: Path, pixels: Tensor, wanted: dict[str, Tensor]) -> None:
 
     session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
     for (name, ours), theirs in zip(wanted.items(), session.run(None, {"pixels": pixels.numpy()}), strict=True):
-        gaps = np.abs(theirs - ours.numpy()) / np.abs(ours.numpy()).clip(1)
+        gaps = np.abs(theirs - ours.double().numpy()) / np.abs(ours.numpy()).clip(1)
         if not (gap := np.median(gaps.reshape(len(pixels), -1).max(1))) <= _TOLERANCE:
             raise ValueError(
                 f"This model cannot be exported: in onnxruntime its {name} are {gap:.2g} away from its own. Its "

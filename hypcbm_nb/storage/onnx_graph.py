@@ -54,13 +54,16 @@ class PlainCones(Scorer):
 # %% ../../nbs/api/storage/onnx_graph.ipynb #1665b0ab
 def outputs_of(bottleneck: Bottleneck, features: Tensor) -> dict[str, Tensor]:
     """What an exported model returns, by name."""
-    scores = bottleneck.scores(features)
+    logits = bottleneck.logits(features, scores := bottleneck.scores(features))
     outputs = {
-        "probabilities": bottleneck.logits(features, scores).softmax(1),
+        "probabilities": logits.softmax(1),
         "activations": scores,
         "concept_probabilities": bottleneck.probabilities(features),
     }
-    return outputs | ({} if bottleneck.familiarity is None else {"novelty": bottleneck.novelty(features)})
+    outputs |= {} if bottleneck.familiarity is None else {"novelty": bottleneck.novelty(features)}
+    if bottleneck.referral:
+        outputs["sure"], outputs["possible"] = bottleneck.referral.decide(logits, outputs.get("novelty"))
+    return outputs
 
 
 class Graph(torch.nn.Module):

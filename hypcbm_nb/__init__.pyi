@@ -5,6 +5,7 @@ from .backbones.cache import cache_info as cache_info
 from .backbones.cache import clear_cache as clear_cache
 from .backbones.embedding import Encoder as Encoder
 from .backbones.sentences import SentenceEncoder as SentenceEncoder
+from .checks.data import check_data as check_data
 from .common.errors import DownloadError as DownloadError
 from .common.errors import HypCBMWarning as HypCBMWarning
 from .common.errors import UnreadableImageError as UnreadableImageError

@@ -84,12 +84,9 @@ _COLUMNS = ["concept", "class", "doubt", "problem", "finding", "images"]
 
 def _cue_rows(classes: list[Any], images: ImageSet, targets: Array, audited: bool) -> Iterator[tuple[Any, ...]]:
     for cue in find_cues(images, targets):
-        finding = (
-            f"{cue.share:.0%} of the {'' if audited else 'training '}photos of {classes[cue.target]!r} have "
-            f"{cue.words}, against {cue.elsewhere:.0%} of the others. The model can lean on that."
-        )
+        finding = cue.sentence(classes[cue.target], "photos" if audited else "training photos")
         finding += "" if audited else f" See {listing(Path(name).name for name in images[cue.rows[:3]].names)}."
-        doubt = (0.6 if cue.kind == "background" else 0.9) + 0.1 * (cue.share - cue.elsewhere)
+        doubt = (0.6 if cue.kind == "background" else 0.9) + 0.1 * cue.lead
         yield "", str(classes[cue.target]), doubt, cue.kind, finding, cue.rows[: SHOWN * audited].tolist()
 
 

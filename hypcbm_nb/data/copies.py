@@ -53,6 +53,11 @@ _SIDE, _TILE = 64, 4
 _NOISE, _SHARE = np.array([3.0, 10.0, 10.0]), 0.3
 
 
+def _reduced(ref: ImageRef) -> Image.Image:
+    image = ref.open(draft=4 * _SIDE).convert("YCbCr")
+    return image.resize((min(image.width, 4 * _SIDE), min(image.height, 4 * _SIDE)), Image.Resampling.BILINEAR)
+
+
 def _difference(first: Image.Image, second: Image.Image) -> float:
     """That of the worst tile, where 1 is the most that a copy has."""
     count = int(np.clip(min(*first.size, *second.size) // 2, 2 * _TILE, _SIDE)) // _TILE
@@ -80,10 +85,6 @@ def find_copies(refs: Sequence[ImageRef], digests: np.ndarray, thumbnails: np.nd
     """A number for each image, which its copies share."""
     distinct = np.sort(np.unique(digests, return_index=True)[1])
 
-    @lru_cache(maxsize=256)
-    def reduced(row: int) -> Image.Image:
-        image = refs[row].open(draft=4 * _SIDE).convert("YCbCr")
-        return image.resize((min(image.width, 4 * _SIDE), min(image.height, 4 * _SIDE)), Image.Resampling.BILINEAR)
-
+    reduced = lru_cache(256)(lambda row: _reduced(refs[row]))
     proposed = ((int(distinct[one]), int(distinct[other])) for one, other in _candidates(thumbnails[distinct]))
     return joined(digests, pairs=[pair for pair in proposed if _difference(*map(reduced, pair)) <= 1])

@@ -47,6 +47,7 @@ from .sparse.head import fit_head as fit_head
 from .sparse.head import fit_path as fit_path
 from .widgets.explorer import explore as explore
 from .widgets.report import write_report as write_report
+from .widgets.summary import summarise as summarise
 
 __version__: str
 from .bottleneck.core import Bottleneck as Bottleneck

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['main', 'demo', 'fit', 'predict', 'locate', 'evaluate', 'explore', 'concepts', 'audit', 'export', 'check_device',
-           'embed', 'cache']
+           'calibrate', 'summary', 'explain_model', 'embed', 'cache']
 
 # %% ../nbs/api/command_line/cli.ipynb #2941aaa6
 import re
@@ -92,6 +92,11 @@ _split = _options(
     ),
     click.option("--seed", default=0),
 )
+_risk = click.option(
+    "--risk",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="The error rate to accept among the photos that are marked sure, such as 0.05.",
+)
 _data = _options(click.argument("data"), _reading)
 _backbone = _options(
     click.option("--backbone", help="A name, hub id or path; by default siglip2."),
@@ -137,6 +142,7 @@ def demo(**options: Any) -> None:
 @_looks
 @click.option("--examples", is_flag=True, help="Put crops of the training photos in the file, to show each look.")
 @click.option("--prune", is_flag=True, help="Cut the head down from a larger one.")
+@_risk
 @_split
 @click.option("--out", "-o", default="model.safetensors")
 @_options(_overwrite, _common)
@@ -258,6 +264,54 @@ def export(**options: Any) -> None:
 def check_device(**options: Any) -> None:
     """Check every path on a device against the CPU's float64, and time it. Nothing is downloaded."""
     _run("check_device", options)
+
+# %% ../nbs/api/command_line/cli.ipynb #2dcb5ed4
+@main.command()
+@click.argument("model")
+@_options(_data, _risk)
+@click.option("--out", "-o", help="The new model file; by default beside MODEL, with -calibrated in its name.")
+@_options(_overwrite, _common)
+def calibrate(**options: Any) -> None:
+    """Calibrate which of MODEL's predictions are sure, on those photos of DATA that it did not learn from."""
+    _run("calibrate", options)
+
+
+@main.command()
+@click.argument("model")
+@_data
+@click.option(
+    "--cross-validate/--no-cross-validate",
+    default=None,
+    help="By default, if a fifth is under 100 photos. Takes five fits.",
+)
+@click.option("--out", "-o", default="hypcbm-summary", help="The folder for the tables and the report.")
+@_options(_overwrite, _common)
+def summary(**options: Any) -> None:
+    """Write the tables, methods paragraph and report that a paper needs. Give all of DATA, training photos too."""
+    _run("summary", options)
+
+
+@main.command()
+@click.argument("classifier")
+@_options(_data, _backbone)
+@click.option("--classes", help="The names of its outputs, in their order: cat,dog.")
+@click.option("--size", help="What to resize each whole photo to for it: 224, or width and height as 224x112.")
+@click.option("--mean", help="What to take from RGB values of 0 to 1: 0.485,0.456,0.406.")
+@click.option("--std", help="What to divide them by then: 0.229,0.224,0.225.")
+@click.option("--budget", type=float, default=10, help="Non-zero weights per class.")
+@click.option("--confirm", default=10, help="In how many photos to cover each main reason.")
+@click.option("--test-size", type=float, help="The share held out. By default the data's own split, or 0.2.")
+@click.option("--seed", default=0)
+@click.option("--out", "-o", default="imitation.safetensors")
+@click.option("--report", help="Also write a self-contained HTML report to this file.")
+@_options(_overwrite, _common)
+def explain_model(**options: Any) -> None:
+    """Explain CLASSIFIER by a model that imitates it on the photos of DATA, which need no labels.
+
+    CLASSIFIER is an .onnx file, or script.py:name, which runs your script and takes its function, torch module or
+    estimator of that name.
+    """
+    _run("explain_model", options)
 
 # %% ../nbs/api/command_line/cli.ipynb #3c1ceb7d
 @main.command()

@@ -4,14 +4,16 @@
 
 # %% auto #0
 __all__ = ['demo', 'locate', 'fit', 'predict', 'evaluate', 'explore', 'embed', 'cache', 'concepts', 'audit', 'export',
-           'check_device']
+           'check_device', 'calibrate', 'summary', 'explain_model']
 
 # %% ../nbs/api/command_line/commands.ipynb #b8bc7bdf
 import atexit
 import functools
 import os
 import re
+import runpy
 import shlex
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +30,7 @@ from .backbones.embedding import EmbeddedImages
 from .bottleneck.examples import unpack
 from .common.devices import named_device
 from .common.errors import warn
-from .common.files import cache_folder
+from .common.files import cache_folder, existing_file
 from .common.tables import WORKBOOK_SUFFIXES, csv_text
 from .data.dataset import ImageSet
 from .data.load import as_images
@@ -189,7 +191,7 @@ def fit(
     if kind == "hypcbm":
         model = hc.HypCBM(bank, backbone, _number(options["budget"]), eta if eta.isalpha() else _numbers(eta)[0])
         model.set_params(prune=prune, looks=options.get("looks") or None)
-    model.set_params(random_state=options["seed"], device=options["device"])
+    model.set_params(random_state=options["seed"], device=options["device"], risk=options.get("risk"))
     model = fit_together(model, train, ranks) if ranks else model.fit(train)
     if ranks and ranks.rank:
         if test is not None:
@@ -203,6 +205,8 @@ def fit(
         predicted = predict_together(model, test, ranks) if ranks else model.predict(test)
         rows = model.bottleneck_.targets(labels := np.asarray(test.labels))
         print(_scores(model.classes_.tolist(), np.where(rows < 0, labels, model.classes_[rows]), predicted))
+    if model.risk is not None:
+        print(_referred(model, test))
     print(model.note, end="\n" * bool(model.note))
 
 # %% ../nbs/api/command_line/commands.ipynb #ec8dc866
@@ -244,7 +248,7 @@ def _predictions(
         table["familiar"] = pd.Series(loaded.is_known(data[readable]), table.index[readable], object)
         if strangers := int(table.familiar.eq(False).sum()):
             warn(f"{strangers} of the images are unlike the training images, and may be none of the classes.")
-    return table
+    return table if loaded.bottleneck_.referral is None else _with_referral(table, loaded, data)
 
 # %% ../nbs/api/command_line/commands.ipynb #81defe94
 def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...], out: str, **options: Any) -> None:
@@ -429,3 +433,93 @@ def check_device(device: str | None, timings: bool) -> None:
         cause = next((outcome.failure for outcome in failed if outcome.failure), None)
         raise ValueError(f"{len(failed)} checks failed on {chosen}. Please report the lines above.") from cause
     print(f"All checks passed on {chosen}.")
+
+# %% ../nbs/api/command_line/commands.ipynb #e51b8622
+def _referred(model: Any, test: ImageSet | None) -> str:
+    if test is None or not model.referral().answered:
+        return str(model.referral())
+    sure = model.is_sure(test)
+    wrong = round((1 - model.score(test[sure])) * sure.sum()) if sure.any() else 0
+    return (
+        f"{model.referral()} Of the {len(test)} held-out photos, {sure.sum()} are sure, and {wrong} of those are wrong."
+    )
+
+
+def _with_referral(table: pd.DataFrame, model: Any, data: ImageSet) -> pd.DataFrame:
+    try:
+        model.referral()
+    except ValueError as error:
+        warn(str(error))
+        return table
+    if not (readable := table.label.notna().to_numpy()).any():
+        return table
+    found = model.refer(data[readable]).set_index(table.index[readable])
+    possible = found.possible.map(lambda classes: "; ".join(map(str, classes)))
+    return table.assign(sure=found.sure.astype(object), possible=possible)
+
+
+def calibrate(model: str, data: str, risk: float | None, out: str | None, **options: Any) -> None:
+    """Write a copy of the model that is calibrated on these photos."""
+    file = out or Path(model).with_stem(f"{Path(model).stem}-calibrated")
+    check_output(file, (), _inputs(options, model, data), options["overwrite"])
+    loaded = hc.load(model, device=options["device"])
+    if risk is None and loaded.risk is None:
+        raise ValueError("This model has no error rate yet. Name one, such as --risk 0.05.")
+    loaded.calibrate(hc.load_images(data, **_reading(options)), risk=risk)
+    print(f"{loaded.referral()} Saved to {loaded.save(file)}")
+
+
+def summary(model: str, data: str, cross_validate: bool | None, out: str, **options: Any) -> None:
+    """Write the tables, the methods paragraph and the report."""
+    from hypcbm_nb.widgets.summary import FILES
+
+    files = [Path(out) / name for name in (*FILES, "report.html")]
+    with replacing(files, [".csv", ".txt", ".html"], _inputs(options, model, data), options["overwrite"]):
+        loaded, images = hc.load(model, device=options["device"]), hc.load_images(data, **_reading(options))
+        (found := hc.summarise(loaded, images, cross_validate=cross_validate)).save(out)
+        hc.write_report(loaded, images, files[-1], summary=found)
+    print(f"{found}\n\nThe tables and the report are in {out}")
+
+# %% ../nbs/api/command_line/commands.ipynb #e7ce259f
+def _classifier(source: str) -> Any:
+    """What `script.py:name` names, or else the path of a file."""
+    script, _, name = source.rpartition(":")
+    if not script.endswith(".py"):
+        return source
+    # As when Python runs it, the script can import its neighbours.
+    sys.path.insert(0, str((file := existing_file(script, "script")).resolve().parent))
+    if name not in (found := runpy.run_path(str(file))):
+        raise ValueError(f"'{script}' defines no {name!r}. Name its function, module or estimator after the colon.")
+    return found[name]
+
+
+def explain_model(classifier: str, data: str, out: str, report: str | None, **options: Any) -> None:
+    """Fit and save an imitation, and print its fidelity and what covering its reasons did."""
+    from hypcbm_nb.models.classifiers import Pixels
+
+    inputs = _inputs(options, classifier, classifier.rpartition(":")[0], data)
+    check_output(out, (), inputs, options["overwrite"])
+    scale = {key: _numbers(options[key]) for key in ("mean", "std") if options[key]}
+    size = _numbers(options["size"].replace("x", ",")) if options["size"] else []
+    if len(size) > 2 or not all(isinstance(side, int) and side > 0 for side in size):
+        raise ValueError(f"--size is a side in pixels, or a width and a height such as 224x112, not {options['size']}.")
+    if any(len(values) not in (1, 3) for values in scale.values()) or 0 in scale.get("std", ()):
+        raise ValueError("--mean and --std take one number, or three for red, green and blue. No std may be 0.")
+    with replacing([report] if report else [], [".html", ".htm"], inputs, options["overwrite"]):
+        images = hc.load_images(data, **_reading(options))
+        model = hc.explain_model(
+            _classifier(classifier),
+            images,
+            classes=[name.strip() for name in options["classes"].split(",")] if options["classes"] else None,
+            prepare=Pixels((size[0], size[-1]) if size else None, **scale) if size or scale else None,
+            backbone=_backbone(options),
+            budget=_number(options["budget"]),
+            random_state=options["seed"],
+            **{key: options[key] for key in ("test_size", "confirm", "device")},
+        )
+        if len(reasons := model.imitation_.reasons):
+            print(f"The classifier's probability with each reason covered\n{reasons.round(2).to_string(index=False)}\n")
+        print(f"{model.imitation_}\nSaved to {model.save(out)}")
+        if report:
+            print(f"Wrote {hc.write_report(model, hc.widgets.remembered_split(model, images)[1], report)}")
+    print(f"To look at it: hypcbm explore {shlex.quote(out)} {shlex.quote(data)}")

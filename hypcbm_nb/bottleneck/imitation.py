@@ -69,8 +69,12 @@ class Imitation(Part):
     def __repr__(self) -> str:
         low, high = wilson(self.agreed, self.held_out)
         errors = f", and on {self.same_errors} of the {self.errors} that it gets wrong" * bool(self.errors)
+        marks = self.confirmations.get("confirmed", [])
+        reasons = f" Of its {len(marks)} main reasons, covering showed that the classifier uses {sum(marks)}." * bool(
+            marks
+        )
         return (
             "This model imitates another classifier. Edits change the imitation, and never that classifier. Before "
             f"any edit it gave that classifier's answer on {self.agreed} of {self.held_out} held-out photos "
-            f"({self.fidelity:.0%}; 95% interval {low:.0%} to {high:.0%}){errors}."
+            f"({self.fidelity:.0%}; 95% interval {low:.0%} to {high:.0%}){errors}.{reasons}"
         )

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
+from scipy.ndimage import distance_transform_edt
 from scipy.stats import wilcoxon
 
 from ..bottleneck.core import Bottleneck
@@ -23,16 +24,18 @@ from ..common.progress import progress
 from ..data.dataset import ImageSet
 
 # %% ../../nbs/api/checks/confirmation.ipynb #eb6c7aa7
-_LEAST_COVER, _MOST_COVER = 0.05, 0.4
+_MOST_COVER = 0.4
 
 
 def covered_pair(place: Location) -> list[Image.Image]:
     """The photo with a concept's places covered, and with as many other pixels covered in the same shapes."""
     heat, pictures = place.heat, []
-    count = max(1, round(heat.size * float(np.clip(2 * place.share, _LEAST_COVER, _MOST_COVER))))
-    own = np.argpartition(heat, -count, None)[-count:]
-    moved = np.roll(heat, (heat.shape[0] // 2, heat.shape[1] // 2), (0, 1)).flatten()
-    moved[own] = -1
+    patch = np.array(heat.shape) / place.grid.shape
+    away = distance_transform_edt(~(place.mask | (heat == heat.max())), 1 / patch)
+    count, nearness = max(1, int(min((away <= 0.5).sum(), _MOST_COVER * heat.size))), np.where(away > 0, -away, heat)
+    own = np.argpartition(nearness, -count, None)[-count:]
+    moved = np.roll(nearness, (heat.shape[0] // 2, heat.shape[1] // 2), (0, 1)).flatten()
+    moved[own] = -np.inf
     for chosen in (own, np.argpartition(moved, -count)[-count:]):
         pixels = np.array(place.image).reshape(heat.size, -1)
         pixels[chosen] = pixels.mean(0)

@@ -384,7 +384,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         return self.novelty(X) <= 1
 
     def calibrate(self, X: Any, y: Any = None, *, risk: float | None = None) -> Self:
-        """Calibrate `is_sure` on labelled images, for `risk` or else the model's. Those it learned from are left out."""
+        """Calibrate `is_sure` on labelled images, for `risk` or else the model's. Training images are left out."""
         risk = check_risk(self.risk if risk is None else risk)
         self._aside, self.risk = referring.unseen_by(self.bottleneck_, X, y, self.training_), risk
         self.bottleneck_ = referring.calibrated(self.bottleneck_, self._aside, risk)

@@ -29,14 +29,12 @@ from .hypcbm import HypCBM
 def _names(given: Any, width: int, data: ImageSet) -> list[Any]:
     """The classes of the classifier's columns."""
     if given is None and len(data.classes) == width:
-        warn(
-            f"The classifier's outputs are taken to be {listing(data.classes)}, in that order. If not, name its classes."
-        )
+        warn(f"The classifier's outputs are taken to be {listing(data.classes)} in turn. If not, name its classes.")
         return data.classes
     names = list(range(width)) if given is None else np.atleast_1d(given).tolist()
     if len(names) != width or len(set(names)) != width:
         raise ValueError(
-            f"The classifier has {width} outputs, and the classes are {listing(names)}. Name each output once, in order."
+            f"The classifier has {width} outputs, and the classes are {listing(names)}. Name each output once."
         )
     return names
 

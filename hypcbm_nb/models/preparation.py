@@ -96,7 +96,7 @@ def as_learned(fitted: Bottleneck, X: Any, y: Any) -> tuple[Any, Any]:
 def examples_again(
     fitted: Bottleneck, X: Any, y: Any, sample_weight: Array | None, held: Calibration | None
 ) -> tuple[Examples, Calibration | None]:
-    """The examples for refitting a bottleneck, and those that calibrate it. Those of classes that its edits added may be left out."""
+    """The examples for refitting a bottleneck, and those that calibrate it. Added classes may be left out."""
     (features, targets), classes = left_stored(fitted, (X, y)), fitted.classes.tolist()
     images = at_levels(X, fitted.levels) if isinstance(X, ImageSet) else None
     rows, codes = targets.unique(return_inverse=True)

@@ -62,7 +62,7 @@ def set_aside(examples: Examples, backbone: Backbone, risk: float | None) -> tup
 def aside_again(
     fitted: Bottleneck, examples: Examples, held: Calibration | None
 ) -> tuple[Examples, Calibration | None]:
-    """`set_aside` for a model that is given its training data back, and may still have its calibration photos `held`."""
+    """`set_aside` for a model that gets its training data back. Its calibration photos may still be `held`."""
     if fitted.referral is None:
         return examples, None
     backbone, wanted = fitted.scorer.backbone, fitted.referral.prints.cpu()
@@ -98,8 +98,14 @@ def unseen_by(fitted: Bottleneck, X: Any, y: Any, training: Examples | None) -> 
         raise ValueError("The model learned from all of these photos, so they cannot calibrate it. Give other photos.")
     if seen.any():
         warn(f"Left out {seen.sum():,} photos that the model learned from, or that share their group or are copies.")
+    if added := [
+        e.new_class[0] for e in fitted.edits if e.new_class and fitted.row(e.new_class[0]) not in targets[~seen]
+    ]:
+        raise ValueError(f"There is no photo of {listing(added)} that the model did not learn from. Add some.")
     rows = torch.from_numpy(np.flatnonzero(~seen)).to(features.device)
-    return Calibration(subset(features, rows), torch.tensor(targets[~seen]), fitted.classes.tolist(), prints[~seen])
+    return Calibration(
+        subset(features, rows), torch.tensor(targets[~seen]), fitted.classes.tolist(), prints[rows.cpu()]
+    )
 
 
 def calibrated(fitted: Bottleneck, aside: Calibration | None, risk: float | None) -> Bottleneck:

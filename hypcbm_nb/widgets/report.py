@@ -6,7 +6,6 @@
 __all__ = ['varied', 'write_report']
 
 # %% ../../nbs/api/widgets/report.ipynb #269a6ac8
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from .pictures import thumbnail
 from .reasons import heat
 from .scene import DiskScene
 from .session import Session
+from .summary import Summary, bare_names, summary_of
 from .worklist import Worklist
 
 # %% ../../nbs/api/widgets/report.ipynb #61b08f73
@@ -63,11 +63,17 @@ def _example(session: Session, scene: DiskScene, row: int) -> dict[str, Any]:
     return {**view, **first, "photo": session.selection.photo, "marks": scene.marks(session), "heat": layers}
 
 
-def write_report(model: Any, data: Any, path: PathLike, images_per_concept: int = 6) -> Path:
-    """Write the report for a fitted model and some images."""
+def write_report(
+    model: Any, data: Any, path: PathLike, images_per_concept: int = 6, *, summary: Summary | None = None
+) -> Path:
+    """Write the report for a fitted model and some images.
+
+    If they have labels, it opens with each class's figures on them. A `summary` from `summarise` takes their place.
+    """
     # A report is passed on, so it names no folder, and shows no photo but those that it was given.
-    images = as_images(data)
-    session = Session(model, replace(images, refs=[replace(ref, name=Path(ref.name).name) for ref in images.refs]))
+    session = Session(model, bare_names(as_images(data)))
+    if summary is None and session.targets is not None:
+        summary = summary_of(model, session.data, session.scoring.learned)
     session.shows_training = False
     scene = DiskScene(model, session.crops)
     likely = torch.from_numpy(model.concept_proba(session.features))
@@ -86,6 +92,7 @@ def write_report(model: Any, data: Any, path: PathLike, images_per_concept: int 
         small=small,
         in_words=views.in_words,
         summary=views.model(session),
+        paper=summary and summary.html(session.crops),
         findings=Worklist(model.audit(session.data, probes=0)).findings,
         data={
             "scene": scene.scene,
@@ -94,7 +101,7 @@ def write_report(model: Any, data: Any, path: PathLike, images_per_concept: int 
             "marks": [each["marks"] for each in examples],
             "heat": {each["photo"].key: each["heat"] for each in examples},
         },
-        css=static("explorer.css"),
+        css=static("explorer.css", "summary.css"),
         script=static("shared.js", "heat.js", "disk.js", "report.js").replace("export default", "const disk ="),
     )
     return write_atomically(path, page.encode())

@@ -33,6 +33,7 @@ class Session(Looking, Correcting, Editing, Teaching):
 
     def __init__(self, model: Any, data: Any, *, against: Any = None, file: ModelFile | None = None) -> None:
         super().__init__(model, data, file)
+        self.notices += [str(model.imitation_)] if model.bottleneck_.imitation else []
         self.name = secrets.token_hex(3)
         # The lines of Python that load the model and the images, if they came from files.
         self.loading: list[str] = []

@@ -7,8 +7,7 @@ __all__ = ['audit']
 
 # %% ../../nbs/api/checks/audit.ipynb #d53e743a
 import numbers
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,22 +17,20 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from ..backbones.base import as_features
-from ..backbones.stored import Features, subset
-from ..bottleneck.core import BLOCK, Bottleneck
+from ..backbones.stored import Features
+from ..bottleneck.core import Bottleneck
 from ..bottleneck.examples import Examples, answers_for, labelled
 from . import doubts
-from .doubts import SHOWN, Doubt, strongest
-from ..common.devices import Array
+from .class_doubts import ClassAudit, Row
+from .doubts import Doubt, strongest
 from ..common.errors import listing
 from ..common.names import readable
 from ..concepts.search import leads
-from ..concepts.vocabulary import alternatives, is_backdrop
-from ..data.cues import find_cues
+from ..concepts.vocabulary import alternatives
 from ..data.dataset import ImageSet
 from ..data.load import as_images
 from ..lifts.grounded import GroundedLift
 from ..lifts.phrases import EVERYDAY
-from ..looks.captions import BACKDROP
 
 # %% ../../nbs/api/checks/audit.ipynb #5e7a8b6c
 # The share of each side that a mild crop takes from each edge.
@@ -79,41 +76,29 @@ def _associated(bottleneck: Bottleneck, features: Features, present: Tensor) -> 
     yield from doubts.by_association(present, found.masked_fill(torch.tensor(untested), torch.nan))
 
 # %% ../../nbs/api/checks/audit.ipynb #2b7608c8
-_COLUMNS = ["concept", "class", "doubt", "problem", "finding", "images"]
+_COLUMNS = ["class" if name == "label" else name for name in Row._fields]
+_IDLE = ("never on", "rarely on")
 
 
-def _cue_rows(classes: list[Any], images: ImageSet, targets: Array, audited: bool) -> Iterator[tuple[Any, ...]]:
-    for cue in find_cues(images, targets):
-        finding = cue.sentence(classes[cue.target], "photos" if audited else "training photos")
-        finding += "" if audited else f" See {listing(Path(name).name for name in images[cue.rows[:3]].names)}."
-        doubt = (0.6 if cue.kind == "background" else 0.9) + 0.1 * cue.lead
-        yield "", str(classes[cue.target]), doubt, cue.kind, finding, cue.rows[: SHOWN * audited].tolist()
-
-
-def _backdrop_rows(bottleneck: Bottleneck, features: Features, targets: Tensor) -> Iterator[tuple[Any, ...]]:
-    branch = bottleneck.tree.descendants(BACKDROP) if BACKDROP in bottleneck.tree else []
-    backdrop = torch.tensor([n in branch if bottleneck.is_look(n) else is_backdrop(n) for n in bottleneck.concepts])
-    for target, label in enumerate(bottleneck.classes.tolist()):
-        if backdrop.any() and len(rows := (targets == target).nonzero()[:BLOCK, 0]):
-            scores = bottleneck.scores(subset(features, rows))
-            evidence = (scores * bottleneck.scale.active(scores) * bottleneck.head.weight[target]).relu().cpu()
-            behind = evidence * backdrop
-            if (share := float(behind.sum() / evidence.sum())) >= 0.5:
-                names = [bottleneck.concepts[column] for column in strongest(behind.sum(0), behind.any(0))[:3]]
-                finding = f"{share:.0%} of the evidence for {label!r} is in the background: {listing(names)}."
-                yield "", str(label), 0.25 + share / 2, "background", finding, rows[strongest(behind.sum(1))].tolist()
-
-
-def _concept_rows(names: list[str], found: list[Doubt], present: Tensor) -> Iterator[tuple[Any, ...]]:
+def _concept_rows(names: list[str], found: list[Doubt], present: Tensor) -> Iterator[Row]:
     by_column: list[list[Doubt]] = [[] for _ in names]
     for doubt in sorted(found, key=lambda doubt: -doubt.doubt):
         by_column[doubt.column].append(doubt)
-    for name, own, values in zip(names, by_column, present.T, strict=True):
-        if flags := [doubt for doubt in own if doubt.doubt >= 0.5]:
-            yield name, "", flags[0].doubt, flags[0].problem, " ".join(flag.finding for flag in flags), flags[0].images
+    flagged = [[doubt for doubt in own if doubt.doubt >= 0.5] for own in by_column]
+    idle = {name: own[0] for name, own in zip(names, flagged, strict=True) if len(own) == 1 and own[0].problem in _IDLE}
+    if len(idle) > 1:
+        finding = (
+            f"{len(idle)} concepts are seen in none, or hardly any, of the {len(present)} images: {listing(idle)}."
+        )
+        yield Row("", "", 0.5, "never on", finding, [])
+    for name, own, flags, values in zip(names, by_column, flagged, present.T, strict=True):
+        if name in idle and len(idle) > 1:
+            yield Row(name, "", 0.45, "", idle[name].finding, idle[name].images)
+        elif flags:
+            yield Row(name, "", flags[0].doubt, flags[0].problem, " ".join(f.finding for f in flags), flags[0].images)
         else:
             finding = f"No check found a fault. It is seen in {int((values > 0.5).sum())} of {len(values)} images."
-            yield name, "", own[0].doubt if own else 0.0, "", finding, strongest(values, values > 0.5)
+            yield Row(name, "", own[0].doubt if own else 0.0, "", finding, strongest(values, values > 0.5))
 
 # %% ../../nbs/api/checks/audit.ipynb #e58804ca
 def _read(bottleneck: Bottleneck, X: Any, y: Any) -> tuple[Any, Tensor]:
@@ -137,8 +122,15 @@ def _matters(bottleneck: Bottleneck, doubt: Doubt) -> bool:
     return used and doubt.problem not in ("tracks one class", "repeats another", "contradicts its links")
 
 
-def audit(bottleneck: Bottleneck, X: Any, y: Any, probes: int, training: Examples | None = None) -> pd.DataFrame:
-    """A row for each concept and each suspect class, most doubtful first. Cues are sought in `training` too."""
+def audit(
+    bottleneck: Bottleneck,
+    X: Any,
+    y: Any,
+    probes: int,
+    training: Examples | None,
+    banned: Callable[[Bottleneck, str], Bottleneck],
+) -> pd.DataFrame:
+    """A row for each concept and each suspect class, most doubtful first. The last two go to `ClassAudit`."""
     if not (isinstance(probes, numbers.Integral) and probes >= 0):
         raise ValueError(f"probes, the number of images to flip and crop, must be 0 or more, not {probes!r}.")
     data, targets = _read(bottleneck, X, y)
@@ -146,7 +138,8 @@ def audit(bottleneck: Bottleneck, X: Any, y: Any, probes: int, training: Example
     present, known = _present(bottleneck, features), targets >= 0
     found = [*doubts.never_or_always(present), *doubts.repeats(present, names)]
     found += _associated(bottleneck, features, present)
-    rows = list(_backdrop_rows(bottleneck, features, targets))
+    images = data if isinstance(data, ImageSet) else None
+    rows = ClassAudit(bottleneck, features, targets.numpy(), images, training, banned).rows(probes)
     if len(targets[known].unique()) > 1:
         links = dict(zip(bottleneck.bank.names, torch.tensor(bottleneck.bank.links(classes, quiet=True)), strict=True))
         own = torch.stack([links.get(name, torch.zeros(len(classes), dtype=torch.bool)) for name in names])
@@ -157,11 +150,6 @@ def audit(bottleneck: Bottleneck, X: Any, y: Any, probes: int, training: Example
         if data.annotations is not None:
             found += doubts.against_annotations(present, answers_for(data.annotations, names))
         found += _probed(bottleneck, data, present, probes) if probes else []
-        rows += _cue_rows(classes, data, targets.numpy(), True)
-    if training is not None and training.images is not None and training.images is not data:
-        named = {(row[1], row[3]) for row in rows}
-        cues = _cue_rows(list(training.classes), training.images, training.targets.cpu().numpy(), False)
-        rows += [row for row in cues if (row[1], row[3]) not in named]
     found = [doubt for doubt in found if _matters(bottleneck, doubt)]
     table = pd.DataFrame([*rows, *_concept_rows(names, found, present)], columns=_COLUMNS)
     return table.sort_values("doubt", ascending=False, kind="stable", ignore_index=True)

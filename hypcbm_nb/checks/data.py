@@ -43,6 +43,14 @@ def run_checks(survey: Survey, checks: Sequence[Check] = CHECKS) -> Findings:
     return Findings.of(kept, survey.images)
 
 
+def _images(data: Any, y: Any) -> ImageSet:
+    if not isinstance(data, ImageSet):
+        return load_images(data) if y is None else as_images(data)
+    if data.refusal and y is None:
+        raise ValueError(data.refusal)
+    return data
+
+
 def check_data(
     data: Any, y: Any = None, *, backbone: Any = None, device: Device = None, checks: Sequence[Check] = CHECKS
 ) -> Findings:
@@ -58,24 +66,20 @@ def check_data(
     checks
         Objects with a method `find(survey)`, in place of the usual four.
     """
-    images, labels = None, None if y is None else np.asarray(as_labels(y)).ravel()
-    if (features := as_features(data)) is None:
-        images = as_images(data) if isinstance(data, ImageSet) or y is not None else load_images(data)
-        if images.refusal and y is None:
-            raise ValueError(images.refusal)
-        labels = images.labels if y is None else labels
-    if (count := len(features if images is None else images)) < 2:
+    source = features if (features := as_features(data)) is not None else _images(data, y)
+    labels = getattr(source, "labels", None) if y is None else as_labels(y).ravel()
+    if len(source) < 2:
         raise ValueError("Photos are checked against each other. Give at least two.")
-    if labels is not None and len(labels) != count:
-        raise ValueError(f"There are {count} images but {len(labels)} labels. Give one label per image.")
-    targets, classes = pd.factorize(np.full(count, None) if labels is None else labels, sort=True)
-    if images is None:
-        vectors = whole_vectors(None, features)
-    else:
-        images, base = replace(images, labels=labels, refusal=""), load_backbone(backbone, device=device)
-        embedder = with_patches(base) or base
-        vectors = whole_vectors(embedder, embedder.stored(images))
-    return run_checks(Survey(vectors, targets, classes.tolist(), images), checks)
+    if labels is not None and len(labels) != len(source):
+        raise ValueError(f"There are {len(source)} images but {len(labels)} labels. Give one label per image.")
+    targets, classes = pd.factorize(np.full(len(source), None) if labels is None else labels, sort=True)
+    if not isinstance(source, ImageSet):
+        return run_checks(Survey(whole_vectors(None, source), targets, classes.tolist()), checks)
+    images, base = replace(source, labels=labels, refusal=""), load_backbone(backbone, device=device)
+    embedder = with_patches(base) or base
+    return run_checks(
+        Survey(whole_vectors(embedder, embedder.stored(images)), targets, classes.tolist(), images), checks
+    )
 
 # %% ../../nbs/api/checks/data.ipynb #2254ac4a
 _FIT_PHOTOS, _SEVERE, _TOLD = 2000, 0.5, 3

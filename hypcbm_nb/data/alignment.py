@@ -95,14 +95,16 @@ def _same(first: Image.Image, second: Image.Image, warp: Tensor) -> bool:
 def near_copies(refs: Sequence[ImageRef], miniatures: Array, pairs: Array) -> list[tuple[int, int]]:
     """Those of the (N, 2) `pairs` of rows that are one photo, though resized, saved again, mirrored or cropped."""
     reduced: Callable[[int], Image.Image] = lru_cache(256)(lambda row: _reduced(refs[row]))
-    plain, likely = np.array([each.std() <= _PLAIN for each in miniatures]), []
+    plain, likely = np.array([each.std() <= _PLAIN for each in miniatures]), list[tuple[int, int, bool, Tensor]]()
     pairs = pairs[~plain[pairs].any(1)]
     for start in range(0, len(pairs), _PAIRS):
         block = pairs[start : start + _PAIRS]
         first, second = torch.from_numpy(miniatures[block.T]).float()
         for mirrored in (False, True):
             warps, agree = _overlaid(first.flip(2) if mirrored else first, second)
-            likely += [(*block[row].tolist(), mirrored, warps[row].clone()) for row in np.flatnonzero(agree.numpy())]
+            likely += [
+                (a, b, mirrored, warp) for (a, b), warp in zip(block[agree.numpy()].tolist(), warps[agree], strict=True)
+            ]
     same = {
         (one, other)
         for one, other, mirrored, warp in likely

@@ -140,7 +140,10 @@ def _stamped(edges: Array, own: Array) -> Array:
         rest = (shared - member * photo) / (own.sum() - member) - usual
         template = np.sign(rest) * (abs(rest) >= max(0.4, 0.6 * abs(rest).max()))
         agreements.append(photo @ template / max(_STAMP_EDGES, np.count_nonzero(template)))
-    return np.array(agreements) > 0.35
+    has = np.array(agreements) > 0.35
+    # The outline of a centred subject recurs too, but never to the pixel in nearly every photo.
+    steady = flat[own & has].sum(0) / max(1, (own & has).sum())
+    return np.asarray(has & (((abs(steady) >= 0.95) & (abs(steady - usual) > 0.5)).sum() >= _STAMP_EDGES))
 
 
 def _stamp_mask(marked: Array, window: int, photos: Sequence[Image.Image]) -> Array:

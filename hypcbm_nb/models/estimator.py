@@ -32,6 +32,8 @@ from ..bottleneck.examples import Examples, is_single, left_stored, rows_of
 from ..bottleneck.fitting import HeadFitter
 from ..bottleneck.gallery import MOST_CROPS, Crops, Gallery, crops_as_html, crops_of, packed_crops
 from ..checks.audit import audit
+from ..checks.data import warn_of_worst
+from ..checks.reliance import Reliance, reliance
 from ..common.devices import Array, Device, to_numpy
 from ..common.errors import check_choice, warn
 from ..common.files import PathLike
@@ -183,6 +185,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         self._galleries = () if examples.images is None else (Gallery(examples.images, examples.features),)
         note, familiarity = explanation.method_note(self.tag, backbone), examples.familiarity(backbone)
         self.bottleneck_ = replace(fitted, classes=task.classes, note=note, familiarity=familiarity)
+        warn_of_worst(backbone, examples)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -367,9 +370,24 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
         The most doubtful row comes first. The columns are `concept`, `class` (for a row about a class), `doubt` (a
         flag from 0.5), `problem`, `finding`, and the rows of the `images` that show it. Labels and annotations are
-        used where there are some. `probes` images are embedded again, mirrored and cropped.
+        used where there are some. `probes` images are embedded again, mirrored and cropped, and as many to test a cue:
+        then `used` says whether the model uses it, and `ban` which concepts to ban.
         """
-        return audit(self.bottleneck_, X, y, probes, self.training_)
+
+        def banned(fitted: Bottleneck, concept: str) -> Bottleneck:
+            edit = editing.banning(fitted, concept, None, True, (), self.can_refit)
+            return edit.applied(fitted, self.head_fitter)
+
+        return audit(self.bottleneck_, X, y, probes, self.training_, banned)
+
+    def reliance(self, X: Any, concept: str, *, how: str = "cover", branch: bool = True, photos: int = 32) -> Reliance:
+        """What it does to the predictions to "cover" or "swap" a concept's places, beside doing as much elsewhere.
+
+        The places of its `branch` count too. At most so many `photos` that show it are embedded again, twice each.
+        """
+        if not self.can_locate:
+            raise ValueError("This model cannot say where a concept is. Use HypCBM with its default backbone.")
+        return reliance(self.bottleneck_, self.locate, X, concept, how, branch, photos)
 
     def use_training_data(self, X: Any, y: Any = None, sample_weight: Array | None = None) -> Self:
         """Give a loaded model its training images back, so that it can refit. Added classes may be left out."""

@@ -53,7 +53,7 @@ _ACTIONS = {
     "intervene", "slide", "release", "include", "propagate", "undo", "redo", "reset", "suggest", "apply_suggestion",
     "take_questions", "answer", "make_permanent", "ban", "rename", "add_phrase", "undo_edit", "redo_edit",
     "mark", "mark_upload", "try_lesson", "keep_lesson", "discard_lesson", "save", "dismiss",
-    "run_audit", "tick", "open_finding", "next_finding",
+    "run_audit", "tick", "open_finding", "apply_remedy", "next_finding",
 }  # fmt: skip
 
 

@@ -82,6 +82,12 @@ class Session(Looking, Correcting, Editing, Teaching):
             return self.browse(f"for {finding.concept or finding.label}: {finding.problem}", finding.rows, concept)
         return self.select(concept) if concept else self.changed()
 
+    def apply_remedy(self) -> None:
+        """Make the bans that the finding which is shown proposes."""
+        if self.audit and (position := self.selection.finding) is not None:
+            for concept in self.audit.findings[position].bans:
+                self.original.ban(concept, held_out=self._held_out)
+
     def next_finding(self) -> None:
         """Tick the finding that is shown, and go on to the next one that is not done."""
         if self.audit and (position := self.selection.finding) is not None:

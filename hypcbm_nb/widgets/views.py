@@ -341,5 +341,6 @@ def bar(session: Session) -> dict[str, Any]:
         "accuracy": session.scoring.accuracy,
         "marks": marks,
         "finding": finding,
+        "remedy": [name for name in finding.bans if name not in _banned(session)] if finding else [],
         "bannable": bannable and finding and finding.concept not in _banned(session),
     }

@@ -13,13 +13,14 @@ import pandas as pd
 
 # %% ../../nbs/api/widgets/worklist.ipynb #4b3c41d5
 class Finding(NamedTuple):
-    """What is doubtful about a concept, or about the class `label`, and the rows of the data that show it."""
+    """What is doubtful about a concept, or about the class `label`, the rows that show it, and `bans` that mend it."""
 
     concept: str
     label: str
     problem: str
     text: str
     rows: list[int]
+    bans: tuple[str, ...] = ()
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -32,7 +33,9 @@ class Worklist:
 
     def __init__(self, audit: pd.DataFrame, version: int = 0, ticked: Container[tuple[str, ...]] = ()) -> None:
         flagged = audit.loc[audit.doubt >= 0.5, ["concept", "class", "problem", "finding", "images"]]
-        self.findings = [Finding._make([*words, list(map(int, rows))]) for *words, rows in flagged.to_numpy()]
+        bans = audit.ban[flagged.index] if "ban" in audit else [()] * len(flagged)
+        entries = zip(flagged.to_numpy(), bans, strict=True)
+        self.findings = [Finding._make([*words, list(map(int, rows)), own]) for (*words, rows), own in entries]
         self.version, self._ticked = version, ticked
 
     @property

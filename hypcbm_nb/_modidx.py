@@ -2008,6 +2008,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                               'hypcbm_nb/data/alignment.py'),
                                           'hypcbm_nb.data.alignment._shared_part': ( 'api/data/alignment.html#_shared_part',
                                                                                      'hypcbm_nb/data/alignment.py'),
+                                          'hypcbm_nb.data.alignment._smoothed': ( 'api/data/alignment.html#_smoothed',
+                                                                                  'hypcbm_nb/data/alignment.py'),
                                           'hypcbm_nb.data.alignment._warped': ( 'api/data/alignment.html#_warped',
                                                                                 'hypcbm_nb/data/alignment.py'),
                                           'hypcbm_nb.data.alignment._worst_tile': ( 'api/data/alignment.html#_worst_tile',

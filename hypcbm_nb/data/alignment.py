@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, grid_sample
+from torch.nn.functional import avg_pool2d, grid_sample, pad
 
 from ..common.devices import Array
 from .copies import _NOISE, _PLAIN, _SHARE, _SIDE, _TILE, _difference, _reduced
@@ -23,16 +23,25 @@ from .images import ImageRef
 def _warped(pictures: Tensor, warps: Tensor) -> tuple[Tensor, Tensor]:
     """(N, S, S) pictures under their warps, and which pixels come from inside them."""
     side = pictures.shape[1]
-    places = warps[:, :2, None] * torch.linspace(1 / side - 1, 1 - 1 / side, side) + warps[:, 2:, None]
+    steps = torch.linspace(1 / side - 1, 1 - 1 / side, side)
+    places = warps[:, :2, None] * steps + warps[:, 2:, None]
     grid = torch.stack(torch.broadcast_tensors(places[:, 0, None], places[:, 1, :, None]), 3)
-    inside = places.abs() <= 1 - 0.9 / side
+    # The outermost pixels of either were blurred without their neighbours.
+    inside = torch.maximum(places.abs(), steps.abs()) <= 1 - 2 / side
     moved = grid_sample(pictures[:, None], grid, padding_mode="border", align_corners=False)[:, 0]
     return moved, inside[:, 0, None] & inside[:, 1, :, None]
 
 
-def _refined(first: Tensor, second: Tensor, warps: Tensor, side: int, steps: int = 3) -> Tensor:
-    """Warps that lay `first` more closely over `second`, when both are reduced to this `side`."""
-    first, second = (avg_pool2d(each, each.shape[1] // side) for each in (first, second))
+def _smoothed(pictures: Tensor, side: int) -> Tensor:
+    """Reduced to this `side`, and blurred so that they can be shifted by a part of a pixel."""
+    small = pad(avg_pool2d(pictures, pictures.shape[1] // side), (1, 1, 1, 1), "replicate")
+    small = small[:, :-2] + 2 * small[:, 1:-1] + small[:, 2:]
+    return (small[..., :-2] + 2 * small[..., 1:-1] + small[..., 2:]) / 16
+
+
+def _refined(first: Tensor, second: Tensor, warps: Tensor, steps: int = 4) -> Tensor:
+    """Warps that lay `first` more closely over `second`."""
+    side = first.shape[1]
     places = torch.linspace(1 / side - 1, 1 - 1 / side, side)
     down, across = torch.gradient(second, spacing=2 / side, dim=(1, 2))
     slopes = torch.stack([across * places, down * places[:, None], across, down], 1).flatten(2)
@@ -64,16 +73,15 @@ def miniature(image: Image.Image, side: int = MINIATURE) -> Array:
 
 
 def _overlaid(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """Each pair's warp, and whether its miniatures then agree."""
-    warps = torch.tensor([1.0, 1.0, 0.0, 0.0]).repeat(len(first), 1)
-    for side in (8, 16):
-        warps = _refined(first, second, warps, side)
-    rows = (_worst_tile(avg_pool2d(first, 2), avg_pool2d(second, 2), warps) <= _COARSE).nonzero()[:, 0]
-    agree = torch.zeros(len(first), dtype=torch.bool)
-    if len(rows):
-        warps[rows] = _refined(first[rows], second[rows], warps[rows], MINIATURE)
-        agree[rows] = _worst_tile(first[rows], second[rows], warps[rows]) <= _COARSE
-    return warps, agree
+    """The rows of the pairs whose miniatures agree, and their warps."""
+    rows, warps = torch.arange(len(first)), torch.tensor([1.0, 1.0, 0.0, 0.0]).repeat(len(first), 1)
+    for side in (MINIATURE // 2, MINIATURE):
+        if len(rows):
+            one, other = (_smoothed(each[rows], side) for each in (first, second))
+            warps = _refined(one, other, warps)
+            agree = _worst_tile(one, other, warps) <= _COARSE
+            rows, warps = rows[agree], warps[agree]
+    return rows, warps
 
 
 def _shared_part(image: Image.Image, low: Array, high: Array) -> Image.Image:
@@ -83,8 +91,8 @@ def _shared_part(image: Image.Image, low: Array, high: Array) -> Image.Image:
 
 
 def _same(first: Image.Image, second: Image.Image, warp: Tensor) -> bool:
-    one, other = (torch.tensor(miniature(each, _SIDE), dtype=torch.float32)[None] for each in (first, second))
-    scale, shift = _refined(one, other, warp[None], _SIDE).view(2, 2).double().numpy()
+    one, other = (_smoothed(torch.tensor(miniature(each, _SIDE))[None].float(), _SIDE) for each in (first, second))
+    scale, shift = _refined(one, other, warp[None]).view(2, 2).double().numpy()
     low, high = np.maximum(shift - scale, -1), np.minimum(shift + scale, 1)
     if not (high - low >= 2 * _KEPT * np.maximum(1, scale)).all():
         return False
@@ -101,10 +109,8 @@ def near_copies(refs: Sequence[ImageRef], miniatures: Array, pairs: Array) -> li
         block = pairs[start : start + _PAIRS]
         first, second = torch.from_numpy(miniatures[block.T]).float()
         for mirrored in (False, True):
-            warps, agree = _overlaid(first.flip(2) if mirrored else first, second)
-            likely += [
-                (a, b, mirrored, warp) for (a, b), warp in zip(block[agree.numpy()].tolist(), warps[agree], strict=True)
-            ]
+            rows, warps = _overlaid(first.flip(2) if mirrored else first, second)
+            likely += [(a, b, mirrored, warp) for (a, b), warp in zip(block[rows.numpy()].tolist(), warps, strict=True)]
     same = {
         (one, other)
         for one, other, mirrored, warp in likely

@@ -7,52 +7,46 @@ __all__ = ['covered_pair', 'confirm_reasons']
 
 # %% ../../nbs/api/checks/confirmation.ipynb #99da8c93
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from scipy.ndimage import distance_transform_edt
-from scipy.stats import wilcoxon
+from scipy.ndimage import maximum_filter
 
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.explanation import explain_class
 from ..bottleneck.location import Location, locate
+from .reliance import elsewhere, is_effect, pasted
 from ..common.devices import Array, to_numpy
 from ..common.progress import progress
 from ..data.dataset import ImageSet
 
 # %% ../../nbs/api/checks/confirmation.ipynb #eb6c7aa7
-_MOST_COVER = 0.4
+_MASK_SIDE = 512
 
 
 def covered_pair(place: Location) -> list[Image.Image]:
-    """The photo with a concept's places covered, and with as many other pixels covered in the same shapes."""
-    heat, pictures = place.heat, []
-    patch = np.array(heat.shape) / place.grid.shape
-    away = distance_transform_edt(~(place.mask | (heat == heat.max())), 1 / patch)
-    count, nearness = max(1, int(min((away <= 0.5).sum(), _MOST_COVER * heat.size))), np.where(away > 0, -away, heat)
-    own = np.argpartition(nearness, -count, None)[-count:]
-    moved = np.roll(nearness, (heat.shape[0] // 2, heat.shape[1] // 2), (0, 1)).flatten()
-    moved[own] = -np.inf
-    for chosen in (own, np.argpartition(moved, -count)[-count:]):
-        pixels = np.array(place.image).reshape(heat.size, -1)
-        pixels[chosen] = pixels.mean(0)
-        pictures.append(Image.fromarray(pixels.reshape(*heat.shape, -1)))
-    return pictures
+    """The photo with a concept's places covered, and with as much covered elsewhere. Neither is over half of it."""
+    (small := place.image.copy()).thumbnail((_MASK_SIDE, _MASK_SIDE))
+    heat, mask = (near := replace(place, image=small)).heat, near.mask
+    mask = maximum_filter(mask | (heat == heat.max()), np.array(heat.shape) // place.grid.shape | 1)
+    mask = mask if mask.mean() <= 0.5 else mask & (heat > np.median(heat))
+    fill = Image.new("RGB", (1, 1), tuple(np.asarray(small).mean((0, 1)).astype(int).tolist()))
+    masks = (Image.fromarray(each).resize(place.image.size) for each in (mask, elsewhere(mask)))
+    return [pasted(place.image, fill, np.asarray(each)) for each in masks]
 
 # %% ../../nbs/api/checks/confirmation.ipynb #69a0a9f8
-_LEAST_DROP, _REASONS = 0.1, 3
+_REASONS = 3
 _COLUMNS = ["class", "concept", "photos", "before", "covered", "control", "changed", "changed_by_control", "confirmed"]
 
 
 def _effect(proba: Array, column: int) -> list[Any]:
     """From (photos, 3, classes) probabilities: untouched, covered and control."""
     own, changed = proba[..., column], (proba.argmax(2) != column).mean(0)
-    drops = own[:, 2] - own[:, 1]
-    confirmed = drops.mean() >= _LEAST_DROP and wilcoxon(drops, alternative="greater").pvalue < 0.05
-    return [len(own), *own.mean(0).tolist(), *changed[1:].tolist(), bool(confirmed)]
+    return [len(own), *own.mean(0).tolist(), *changed[1:].tolist(), bool(is_effect(own[:, 2] - own[:, 1]))]
 
 
 def confirm_reasons(

@@ -6,6 +6,7 @@
 __all__ = ['explain_model']
 
 # %% ../../nbs/api/models/imitating.ipynb #5eb9b3fd
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -99,7 +100,10 @@ def explain_model(
     train, test = replace(data, labels=answers, annotations=None, refusal="").split(test_size, model.random_state)
     if missing := [name for name in names if name not in train.classes]:
         warn(f"The classifier calls none of the training photos {listing(missing)}, so the imitation never will.")
-    fitted, theirs = model.fit(train).bottleneck_, np.asarray(test.labels)
+    with warnings.catch_warnings():
+        # The labels here are the classifier's answers, which nobody can mend.
+        warnings.filterwarnings("ignore", "Check the training photos")
+        fitted, theirs = model.fit(train).bottleneck_, np.asarray(test.labels)
     agreed, place = model.predict(test) == theirs, {id(ref): row for row, ref in enumerate(data.refs)}
     held = np.array([place[id(ref)] for ref in test.refs])
     errors = _errors(None if data.labels is None else data.labels[held], theirs, agreed, names)

@@ -1,6 +1,6 @@
 """`explain_model` on ResNet-18s that are trained here on the coffee leaves, one of them with a sticker on rust.
 
-python tests/benchmarks/imitation.py MEASURE [MEASURE ...] [--out FOLDER]
+python tests/benchmarks/imitation.py MEASURE [MEASURE ...] [--height N] [--epochs N] [--out FOLDER]
 
 The measures are train, fidelity, sticker and craft. The last needs Xplique. The networks are kept in --out.
 """
@@ -17,10 +17,12 @@ from torchvision.transforms import v2
 
 import hypcbm_nb as hc
 
-MARKED, SIZE, EPOCHS = "rust", (112, 224), 10
-prepare = v2.Compose(
-    [v2.Resize(SIZE), v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.5] * 3, [0.25] * 3)]
-)
+MARKED = "rust"
+scaled = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.5] * 3, [0.25] * 3)])
+
+
+def prepare(image):
+    return scaled(v2.Resize((OPTIONS.height, 2 * OPTIONS.height))(image))
 
 
 @functools.cache
@@ -37,7 +39,8 @@ def leaves(sticker):
 @functools.cache
 def network(sticker):
     """Fine-tuned from ImageNet on the training leaves, with flips. The last epoch is kept."""
-    train, file = leaves(sticker)[0].subset("train"), Path(OPTIONS.out) / f"resnet18{'-sticker' * sticker}.pt"
+    train = leaves(sticker)[0].subset("train")
+    file = Path(OPTIONS.out) / f"resnet18-{OPTIONS.height}-{OPTIONS.epochs}{'-sticker' * sticker}.pt"
     torch.manual_seed(0)
     net = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=len(train.classes))
     if file.exists():
@@ -47,8 +50,8 @@ def network(sticker):
     for early in (net.conv1, net.bn1, net.layer1):
         early.requires_grad_(False)
     optimiser = torch.optim.AdamW(net.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, total_steps=EPOCHS * -(-len(train) // 16))
-    for _ in range(EPOCHS):
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, total_steps=OPTIONS.epochs * -(-len(train) // 16))
+    for _ in range(OPTIONS.epochs):
         for rows in torch.randperm(len(train)).split(16):
             batch = pixels[rows].flip([axis for axis in (2, 3) if torch.rand(()) < 0.5])
             optimiser.zero_grad()
@@ -116,11 +119,38 @@ def sticker():
     return "".join(lines)
 
 
-MEASURES = {each.__name__: each for each in (train, fidelity, sticker)}
+def craft():
+    """Ten concepts from the marked class's training leaves, ranked by Sobol importance, as CRAFT does.
+
+    It needs the network's inner layers, and gives no classifier, so it has no fidelity to compare.
+    """
+    from xplique.concepts import CraftTorch
+
+    data, lines = leaves(True)[0], []
+    seen, unseen = (torch.stack(list(map(prepare, part[part.labels == MARKED]))) for part in data.split())
+    for name, net in {"trained with it": network(True), "control": network(False)}.items():
+        *body, pool, last = net.children()
+        method = CraftTorch(
+            torch.nn.Sequential(*body), torch.nn.Sequential(pool, last), 10, patch_size=48, device="cpu"
+        )
+        method.fit(seen, class_id=data.classes.index(MARKED))
+        importances = method.estimate_importance()
+        maps = torch.tensor(method.transform(unseen)).permute(0, 3, 1, 2)
+        width, height = data[0].size
+        for concept in np.argsort(-importances)[:3]:
+            heat = torch.nn.functional.interpolate(maps[:, [concept]], (height, width), mode="bicubic")
+            peaks = np.stack(np.divmod(heat.flatten(1).argmax(1).numpy(), width)[::-1], 1)
+            lines.append(f"\n{name}: importance {importances[concept]:.2f}, on the sticker {on_sticker(peaks)}")
+    return "".join(lines)
+
+
+MEASURES = {each.__name__: each for each in (train, fidelity, sticker, craft)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("measures", nargs="+", choices=MEASURES)
+    parser.add_argument("--height", type=int, default=112)
+    parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--out", default=".")
     OPTIONS = parser.parse_args()
     for measure in OPTIONS.measures:

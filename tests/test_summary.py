@@ -28,7 +28,10 @@ def test_enough_held_out_photos_are_measured_as_they_are(monkeypatch):
     assert table.accuracy["Always the commonest class"] == 0.25 < 0.6 < table.accuracy["Linear probe"]
     last, known = summary.referral.iloc[-1], model.is_known(test)
     assert (last.answered, last.errors) == (known.sum(), (predicted != test.labels)[known].sum())
-    assert all(words in summary.methods for words in ("on 20 held-out", f"hypcbm-nb {hc.__version__}", "within 20%"))
+    assert all(
+        words in summary.methods
+        for words in ("fitted on 64 photos", "on 20 held-out", f"hypcbm-nb {hc.__version__}", "within 20%")
+    )
     assert "accepted risk" in summary._repr_html_() and not summary.caveat
 
 

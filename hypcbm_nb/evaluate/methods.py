@@ -22,7 +22,7 @@ def _model(model: Any) -> str:
     fitted = model.bottleneck_
     used = [name for name, weights in zip(fitted.concepts, model.coef_.T, strict=True) if weights.any()]
     looks = sum(map(fitted.is_look, used))
-    kinds = {"kinds of patch that recur in the training photos": looks, "given in words": len(used) - looks}
+    kinds = {"found as patches that recur in the training photos": looks, "given in words": len(used) - looks}
     edits = ", ".join(f"{count} × {action}" for action, count in Counter(edit.action for edit in fitted.edits).items())
     return (
         f"Photos were classified into {len(fitted.classes)} classes by {type(model).__name__}, on the pretrained "
@@ -49,7 +49,8 @@ def _revisions(record: Any) -> list[str]:
 def _split(model: Any, data: ImageSet, held_out: int, crossed: bool) -> str:
     fitted, known = model.bottleneck_, model.bottleneck_.trained_on is not None and data.digests is not None
     seed = f" (seed {model.random_state})" * isinstance(model.random_state, int)
-    text = "" if fitted.trained_on is None else f"It was fitted on {len(fitted.trained_on):,} photos{seed}. "
+    aside = len(fitted.referral.prints) if fitted.referral else 0
+    text = "" if fitted.trained_on is None else f"It was fitted on {len(fitted.trained_on) - aside:,} photos{seed}. "
     if crossed:
         together = "copies of a photo" + " and photos of one subject" * (data.groups is not None)
         return (
@@ -69,8 +70,7 @@ def methods(model: Any, data: ImageSet, held_out: int, crossed: bool, columns: A
     parts = [_model(model), model.note, _split(model, data, held_out, crossed), "Intervals are Wilson's, at 95%."]
     if "probe" in columns:
         parts.append("The probe is a logistic regression on the same encoders' vectors of the whole photo.")
-    if "sure" in columns:
-        referral = model.bottleneck_.referral
+    if "sure" in columns and len((referral := model.bottleneck_.referral).prints):
         parts.append(
             "The model answers for a familiar photo if the gap between its two highest logits reaches a threshold: the "
             f"lowest at which the {CONFIDENCE:.0%} Clopper–Pearson upper bound on the error rate was within "

@@ -52,7 +52,8 @@ def _assumed(size: tuple[int, int] | None) -> Pixels:
 def _stacked(run: Callable[[Array], Any], prepare: Prepare, most: int | None = None) -> Batches:
     def classify(images: Sequence[Image.Image]) -> Array:
         inputs = [np.asarray(prepare(image)) for image in images]
-        alike = most != 1 and len({each.shape for each in inputs}) == 1
+        # A batch of photos at full size would not fit in memory.
+        alike = most != 1 and len({each.shape for each in inputs}) == 1 and inputs[0].size < 1e6
         return np.concatenate([run(np.stack(batch)) for batch in ([inputs] if alike else [[x] for x in inputs])])
 
     return classify

@@ -119,7 +119,7 @@ def summary_of(model: Any, data: ImageSet, learned: Array, crossed: bool = False
         )
     curve = referral_curve(marks.lead.to_numpy(), (marks.truth != marks.predicted).to_numpy())
     words = methods(model, data, held_out, crossed, marks.columns.intersection(own.columns))
-    risk = model.risk if "sure" in marks else None
+    risk = referral.risk if "sure" in marks and (referral := model.bottleneck_.referral) else None
     tables = (table, per_class(matrix), matrix, rules(model), _findings(None, None, []), curve)
     return Summary(*tables, words, marks, caveat, risk)
 

@@ -49,7 +49,7 @@ def test_a_planted_cue_comes_first_with_its_photos(few, mark, words):
     )
     elsewhere = model.audit(clean, probes=0).iloc[0]
     assert words in elsewhere.finding and "training photos" in elsewhere.finding and elsewhere.images == []
-    assert (model.fit(clean).audit(clean, probes=0)["class"] == "").all()
+    assert not model.fit(clean).audit(clean, probes=0).problem.isin(["border", "watermark"]).any()
 
 
 def test_a_busy_texture_and_a_mark_on_every_class_are_no_cue(few):

@@ -28,7 +28,7 @@ from ..common.devices import Device, to_numpy
 from ..common.errors import warn
 from ..data.cues import sampled
 from ..data.dataset import ImageSet
-from ..data.load import as_images, as_labels, load_images
+from ..data.load import as_labels, load_images
 from ..lifts.registry import load_backbone, with_patches
 
 # %% ../../nbs/api/checks/data.ipynb #5c489875
@@ -41,14 +41,6 @@ def run_checks(survey: Survey, checks: Sequence[Check] = CHECKS) -> Findings:
     strays = {each.images[0] for each in found if each.problem == "no class"}
     kept = (each for each in found if not (each.problem == "wrong label" and each.images[0] in strays))
     return Findings.of(kept, survey.images)
-
-
-def _images(data: Any, y: Any) -> ImageSet:
-    if not isinstance(data, ImageSet):
-        return load_images(data) if y is None else as_images(data)
-    if data.refusal and y is None:
-        raise ValueError(data.refusal)
-    return data
 
 
 def check_data(
@@ -66,7 +58,11 @@ def check_data(
     checks
         Objects with a method `find(survey)`, in place of the usual four.
     """
-    source = features if (features := as_features(data)) is not None else _images(data, y)
+    source = data if (features := as_features(data)) is None else features
+    if features is None and not isinstance(source, ImageSet):
+        source, y = load_images(source, y), None
+    if y is None and getattr(source, "refusal", ""):
+        raise ValueError(source.refusal)
     labels = getattr(source, "labels", None) if y is None else as_labels(y).ravel()
     if len(source) < 2:
         raise ValueError("Photos are checked against each other. Give at least two.")
@@ -93,7 +89,7 @@ def warn_of_worst(backbone: Backbone, examples: Examples) -> None:
         return
     _CHECKED.add(images)
     targets = to_numpy(examples.targets)
-    rows = np.sort(sampled(targets, _FIT_PHOTOS, 10)) if len(targets) > _FIT_PHOTOS else np.arange(len(targets))
+    rows = sampled(targets, _FIT_PHOTOS, 10) if len(targets) > _FIT_PHOTOS else np.arange(len(targets))
     features = examples.features if len(rows) == len(targets) else subset(examples.features, rows)
     table = run_checks(Survey(whole_vectors(backbone, features), targets[rows], examples.classes, images[rows], True))
     if len(table := table[table.severity >= _SEVERE]):

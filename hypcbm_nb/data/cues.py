@@ -110,7 +110,7 @@ _ANCHORS = [(0, 0), (1, 0), (0, 1), (1, 1), (0.5, 0.5)]
 def _windows(size: tuple[int, int]) -> Iterator[tuple[int, int, int, int]]:
     width, height = size
     yield 0, 0, width, height
-    for side in (2 * _SIDE, max(1, min(size) // 2), max(1, width // 2)):
+    for side in (min(2 * _SIDE, *size), max(1, min(size) // 2), max(1, width // 2)):
         for x, y in _ANCHORS:
             left, top = round(x * (width - side)), round(y * (height - side))
             yield left, top, left + side, top + side
@@ -174,7 +174,8 @@ def sampled(targets: Array, photos: int, per_class: int) -> Array:
     """Rows at random: about so many `photos`, shared among the classes, but `per_class` of each if it has them."""
     classes, generator = np.unique(targets[targets >= 0]), np.random.default_rng(0)
     most = max(per_class, photos // len(classes))
-    return np.concatenate([generator.permutation(np.flatnonzero(targets == c))[:most] for c in classes])
+    # In order, because a Parquet file is read in blocks.
+    return np.sort(np.concatenate([generator.permutation(np.flatnonzero(targets == c))[:most] for c in classes]))
 
 
 def find_cues(data: ImageSet, targets: Array) -> list[Cue]:

@@ -89,7 +89,8 @@ def audit():
         planted = bank
         for phrase, label in linked.items():
             planted = planted.add(phrase, label)
-        table = hc.HypCBM(planted, budgets=()).fit(train).audit(test, probes=0).set_index("concept").problem
+        table = hc.HypCBM(planted, budgets=()).fit(train).audit(test, probes=0).set_index("concept")
+        table = table.problem.mask(table.finding.str.match("It is seen in (none|only)") & (table.problem == ""), "idle")
         print(name, table[list(false)].to_dict(), "of the bank's own:", table[bank.names][lambda p: p != ""].to_dict())
     few = train[np.concatenate([np.flatnonzero(train.labels == label)[:15] for label in train.classes])]
     marks = {"clean": lambda image: image, "border": lambda image: ImageOps.expand(image, 8, "red"), "stamp": stamped}

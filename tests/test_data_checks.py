@@ -174,7 +174,7 @@ def test_reliance_on_the_command_line_and_its_refusals(tmp_path, monkeypatch, fi
 
 def test_the_audit_tells_a_used_cue_from_an_idle_one_and_its_ban_is_the_explorers():
     with pytest.warns(hc.HypCBMWarning, match="backdrop"):
-        guilty = hc.HypCBM(None, spots.backbone(), budget=2, budgets=()).fit(spots.images(kinds=TWINS, paper=PINK))
+        guilty = hc.HypCBM(None, spots.backbone(), budget=2, budgets=()).fit(spots.images(10, 0, TWINS, paper=PINK))
     idle = of(spots.model().audit(spots.images(12, 1, paper=PINK)), "background").iloc[0]
     assert (idle["class"], idle.used, idle.ban) == ("rust", False, ())
     test = spots.images(12, 1, TWINS, paper=PINK)
@@ -189,7 +189,8 @@ def test_the_audit_tells_a_used_cue_from_an_idle_one_and_its_ban_is_the_explorer
     assert not views.bar(session)["remedy"]
 
 
-def test_the_audit_names_misfiled_photos_and_counts_idle_concepts_once(faulty, model):
+def test_the_audit_names_misfiled_photos_and_counts_idle_concepts_once(faulty):
+    model = hc.baselines.PCBM(toys.bank(), toys.backbone(aligned=True), budgets=())
     cats = toys.images(3, seed=5, noise=25)[1::4]
     table = model.fit(hc.load_images(faulty)).audit(hc.ImageSet(cats.refs, ["cat", "cat", "truck"]), probes=0)
     wrong = of(table, "wrong label").set_index("class")

@@ -92,8 +92,8 @@ def _predicted(numbers: Array, survey: Survey, rows: Array) -> Array:
     return predicted
 
 
-def _given_away(targets: Array, predicted: Array, left: Array) -> Iterator[tuple[int, Array]]:
-    """Classes, the clearest first, each with the mask of the photos that it was judged among."""
+def _given_away(targets: Array, predicted: Array, left: Array) -> Iterator[int]:
+    """Classes among the photos that are `left`, the clearest first."""
     while len(classes := np.unique(targets[left])) > 1:
         own, said = (each[left, None] == classes for each in (targets, predicted))
         hits, sizes, calls, total = (own & said).sum(0), own.sum(0), said.sum(0), int(left.sum())
@@ -102,7 +102,7 @@ def _given_away(targets: Array, predicted: Array, left: Array) -> Iterator[tuple
         correlations = (hits * total - sizes * calls) / spread * clear
         if correlations.max() < _CORRELATION:
             return
-        yield int(target := classes[correlations.argmax()]), left
+        yield int(target := classes[correlations.argmax()])
         left = left & (targets != target)
 
 
@@ -120,9 +120,9 @@ def find_shortcuts(survey: Survey, marks: bool = True) -> list[Cue]:
         predicted = _predicted(trait.numbers(seen), survey, rows)
         # A border also changes the corners, and a backdrop the brightness: one finding says it.
         told = [cue.target for cue in cues if kind in ("backdrop", "brightness")]
-        for target, among in _given_away(targets, predicted, ~np.isin(targets, told)):
-            own, others, said = targets == target, among & (targets != target), predicted == target
-            words = trait.words(*([seen[place] for place in np.flatnonzero(part)] for part in (own & said, others)))
+        for target in _given_away(targets, predicted, ~np.isin(targets, told)):
+            own, said = targets == target, predicted == target
+            words = trait.words(*([seen[place] for place in np.flatnonzero(part)] for part in (own & said, ~own)))
             sizes, place = (int(own.sum()), int((~own).sum())), backdrop_mask if kind == "backdrop" else None
             cues.append(Cue(target, kind, words, np.sort(rows[own & said]), rows[~own & said], sizes, place))
     return sorted(cues, key=lambda cue: -cue.lead)

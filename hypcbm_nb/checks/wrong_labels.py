@@ -87,6 +87,6 @@ class WrongLabels:
                 0.3 + 0.4 * chances[place],
                 len(rows),
                 [row],
-                "relabel",
+                "relabel" if chances[place] >= 0.5 else "",
                 likely,
             )

@@ -58,7 +58,7 @@ def scores(found, truth):
 
 
 def labels(name):
-    """Ten draws. cleanlab gets the same vectors, with logistic regressions of three strengths; its best is shown."""
+    """Ten draws. cleanlab gets the same vectors, with logistic regressions of four strengths; its best is shown."""
     from cleanlab.filter import find_label_issues
 
     data, results, right = photos_of(name), {}, []
@@ -69,7 +69,7 @@ def labels(name):
         table = run_checks(Survey(vectors, given, range(len(classes)), data, quick=True), [Strays(), WrongLabels()])
         results.setdefault("ours", []).append(scores(flagged(table, "wrong label"), set(moved)))
         right += [row.likely == truth[row.images[0]] for row in table.itertuples() if row.images[0] in moved]
-        for strength in (0.1, 1, 10):
+        for strength in (0.1, 1, 10, 100):
             peer, folds = LogisticRegression(C=strength, max_iter=500), StratifiedKFold(5, shuffle=True, random_state=0)
             probabilities = cross_val_predict(peer, vectors, given, cv=folds, method="predict_proba")
             found = set(np.flatnonzero(find_label_issues(given, probabilities, n_jobs=1)))

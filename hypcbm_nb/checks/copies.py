@@ -22,6 +22,7 @@ class Copies:
         if (images := survey.images) is None:
             return
         splits = np.full(len(images), "") if images.splits is None else images.splits
+        unsplit = len(set(splits)) == 1
         repeated = np.flatnonzero(pd.Series(survey.copies).duplicated(keep=False))
         for _, group in pd.Series(repeated).groupby(survey.copies[repeated]):
             rows = sorted(group.tolist(), key=lambda row: splits[row] != "train")
@@ -35,7 +36,7 @@ class Copies:
                 tested = np.isin(splits, [side for side in sides if side != "train"])
                 severity, finding = 0.75, f"{finding}, in the parts {listing(sides)}"
                 cost = f"{tested[rows].sum()} of {tested.sum():,} held-out photos can be answered from memory."
-            elif images.splits is None and (images.copies is None or len(set(images.copies[rows])) > 1):
+            elif unsplit and (images.copies is None or len(set(images.copies[rows])) > 1):
                 severity, cost = 0.4, "A split may put them on both sides, and then test the model on what it learned."
             else:
                 severity, cost, remedy, action = 0.0, "Nothing: they share a label, and stay on one side.", "", ""

@@ -44,7 +44,7 @@ def _likelihoods(logits: Array, targets: Array) -> tuple[Array, Array]:
 
 
 def _chances(logits: Array, targets: Array) -> Array:
-    """That each label is wrong. One whose class the fold did not know cannot be judged."""
+    """That each label is wrong. It is 0 if the fold did not know its class, or no other class is likelier than not."""
     judged, chances = np.isfinite(logits[np.arange(len(targets)), targets]), np.zeros(len(targets))
     logits, targets = np.where(np.isnan(logits), -np.inf, logits)[judged], targets[judged]
     if judged.any():
@@ -53,8 +53,10 @@ def _chances(logits: Array, targets: Array) -> Array:
         def loss(scale: float) -> float:
             return -float(np.log(np.add(*_likelihoods(logits[some] * np.exp(scale), targets[some]))).sum())
 
-        right, wrong = _likelihoods(logits * np.exp(minimize_scalar(loss, bounds=(-8, 1)).x), targets)
-        chances[judged] = wrong / (right + wrong)
+        logits *= np.exp(minimize_scalar(loss, bounds=(-8, 1)).x)
+        right, wrong = _likelihoods(logits, targets)
+        rival = (logits.argmax(1) != targets) & (softmax(logits, 1).max(1) >= 0.5)
+        chances[judged] = rival * wrong / (right + wrong)
     return chances
 
 
@@ -73,8 +75,7 @@ class WrongLabels:
                 logits[unseen] = _discriminant(points[seen], targets[seen], len(classes), points[unseen])
             chances = _chances(logits, targets)
         for place in np.flatnonzero(chances >= _FLAG):
-            if (best := np.nanargmax(logits[place])) == (own := targets[place]):
-                continue
+            own, best = targets[place], np.nanargmax(logits[place])
             label, likely, row = survey.classes[classes[own]], survey.classes[classes[best]], int(rows[place])
             yield Finding(
                 "wrong label",

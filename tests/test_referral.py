@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-import spots
+import torch
 import toys
 from click.testing import CliRunner
 from test_export import own
@@ -66,8 +66,10 @@ def test_the_calibration_photos_take_no_part_in_the_fit(model, tmp_path):
 
 def test_an_edit_calibrates_again_and_undo_restores(model, tmp_path):
     before = model.refer(NEW)
+    old = model.referral()
     spoil(model)
-    assert model.score(NEW) < 0.6 and error_among_the_sure(model) < 0.12
+    stale = old.decide(torch.tensor(model.predict_logits(NEW)))[0].numpy()
+    assert error_among_the_sure(model) < 0.14 < (model.predict(NEW) != NEW.labels)[stale].mean()
     assert reloaded(model, tmp_path).refer(NEW).equals(model.refer(NEW))
     model.undo()
     assert model.refer(NEW).equals(before)
@@ -120,18 +122,19 @@ def test_the_export_says_the_same_and_can_be_explained(model, tmp_path):
     assert classifier.classes == toys.CLASSES
 
 
-def test_the_commands(tmp_path, monkeypatch):
+def test_the_commands(tmp_path, monkeypatch, short_lift):
     monkeypatch.chdir(tmp_path)
-    backbone, load = spots.backbone(), hc.load
+    backbone, load = toys.backbone(), hc.load
     monkeypatch.setattr(hc, "load_backbone", lambda *_, **__: backbone)
     monkeypatch.setattr(hc, "load", lambda path, **_: load(path, backbone=backbone))
-    toys.write_folder(tmp_path / "photos", spots.images(20))
+    toys.write_folder(tmp_path / "photos", toys.images(20))
+    toys.bank().save("bank.csv")
 
     def run(line):
         return CliRunner().invoke(main, line)
 
-    assert "held-out photos" in run("fit photos --risk 0.2 -o m.safetensors").stdout
-    (tmp_path / "photos/rust/bad.png").write_text("no")
+    assert "held-out photos" in run("fit photos --concepts bank.csv --eta 1.5 --risk 0.2 -o m.safetensors").stdout
+    (tmp_path / "photos/cat/bad.png").write_text("no")
     table = pd.read_csv(io.StringIO(run("predict m.safetensors photos --skip-unreadable").stdout))
     good, model = table.dropna(subset="sure"), hc.load("m.safetensors")
     assert len(good) == len(table) - 1 and good.sure.tolist() == model.is_sure(good.image).tolist() and good.sure.any()
@@ -141,4 +144,4 @@ def test_the_commands(tmp_path, monkeypatch):
     assert "hypcbm calibrate" in stale.stderr and "sure" not in stale.stdout
     assert "is an input" in run("calibrate m.safetensors photos -o m.safetensors").stderr
     assert run("calibrate m.safetensors photos").exit_code == 0
-    assert ",sure,possible" in run("predict m-calibrated.safetensors photos/mould").stdout
+    assert ",sure,possible" in run("predict m-calibrated.safetensors photos/dog").stdout

@@ -126,8 +126,6 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         Copies of the (classes, concepts) weights and of the biases.
     edits_ : list of Edit
         The lasting edits, oldest first.
-    imitation_, fidelity_ : Imitation, float
-        Only after `explain_model`: its record, and the share of held-out images that got the classifier's answer.
     n_features_in_ : int
         The width of the image encoder's output.
     """

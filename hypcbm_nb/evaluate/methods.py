@@ -69,7 +69,8 @@ def methods(model: Any, data: ImageSet, held_out: int, crossed: bool, columns: A
     """The paragraph, for `outcomes` with these `columns`. `held_out` of the photos did not train the model."""
     parts = [_model(model), model.note, _split(model, data, held_out, crossed), "Intervals are Wilson's, at 95%."]
     if "probe" in columns:
-        parts.append("The probe is a logistic regression on the same encoders' vectors of the whole photo.")
+        both = ", or on both encoders' if that scored higher" * ("joined_probe" in columns)
+        parts.append(f"The probe is a logistic regression on the backbone's vector of the whole photo{both}.")
     if "sure" in columns and len((referral := model.bottleneck_.referral).prints):
         parts.append(
             "The model answers for a familiar photo if the gap between its two highest logits reaches a threshold: the "

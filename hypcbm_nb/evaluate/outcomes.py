@@ -26,11 +26,16 @@ from ..data.dataset import ImageSet
 from ..models.cosine import LinearProbe
 
 # %% ../../nbs/api/evaluate/outcomes.ipynb #ae778e41
-def _probed(model: Any, features: Features) -> Array:
-    seen = model.training_
-    vectors, count = whole_vectors(model.backbone_, seen.features, features), len(seen.targets)
-    probe = LinearProbe(None, "precomputed", device="cpu").fit(vectors[:count], to_numpy(seen.targets), seen.weights)
-    return np.asarray(model.classes_[probe.predict(vectors[count:])])
+def _probed(model: Any, features: Features) -> dict[str, Array]:
+    seen, backbone, answers = model.training_, model.backbone_, {}
+    count, targets = len(seen.targets), to_numpy(seen.targets)
+    views = {"probe": np.vstack([to_numpy(backbone.whole(part)) for part in (seen.features, features)])}
+    if (joined := whole_vectors(backbone, seen.features, features)).shape != views["probe"].shape:
+        views["joined_probe"] = joined
+    for name, vectors in views.items():
+        probe = LinearProbe(None, "precomputed", device="cpu").fit(vectors[:count], targets, seen.weights)
+        answers[name] = model.classes_[probe.predict(vectors[count:])]
+    return answers
 
 
 def outcomes(model: Any, data: ImageSet) -> pd.DataFrame:
@@ -45,7 +50,7 @@ def outcomes(model: Any, data: ImageSet) -> pd.DataFrame:
     table = pd.DataFrame({"truth": truth, "predicted": predicted, "lead": to_numpy(leads(logits, novelty))})
     with contextlib.suppress(ValueError):  # It has no calibration, or a stale one.
         table["sure"] = to_numpy(model.referral().decide(logits, novelty)[0])
-    return table if model.training_ is None else table.assign(probe=_probed(model, features))
+    return table if model.training_ is None else table.assign(**_probed(model, features))
 
 # %% ../../nbs/api/evaluate/outcomes.ipynb #2bbe35b8
 FOLDS = 5

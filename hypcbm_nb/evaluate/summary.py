@@ -42,7 +42,9 @@ def overall(outcomes: pd.DataFrame, name: str, others: dict[str, pd.DataFrame]) 
     right = outcomes.truth == outcomes.predicted
     marks = {name: right} | {key: each.truth == each.predicted for key, each in others.items()}
     marks |= {f"{name}, where it is sure": right[outcomes.sure]} if "sure" in outcomes else {}
-    marks |= {"Linear probe": outcomes.truth == outcomes.probe} if "probe" in outcomes else {}
+    # The better probe is the control, so that a weak one cannot flatter the model.
+    probes = [outcomes.truth == answers for _, answers in outcomes.filter(like="probe").items()]
+    marks |= {"Linear probe": max(probes, key=sum)} if probes else {}
     marks["Always the commonest class"] = outcomes.truth == outcomes.truth.value_counts().index[0]
     return pd.DataFrame(
         {"method": key, "photos": len(own), "right": int(own.sum())} | _share("accuracy", own.sum(), len(own))

@@ -124,7 +124,9 @@ class ClassAudit:
             f"swapped within them, and the class's probability follows it by {100 * max(0, gaps.mean()):.0f} points."
         )
         if not is_effect(gaps):
-            return row._replace(doubt=0.5, finding=f"{row.finding} The model shows no use of it: {test}", used=False)
+            return row._replace(
+                doubt=0.5, finding=f"{row.finding} The model shows no clear use of it: {test}", used=False
+            )
         (bans, after, cured), words = remedy(self.bottleneck, swap, self.banned), f"The model uses it: {test}"
         if bans:
             words += f" Banning {listing(bans)} takes the swapped photos from {swapped} right to {swap.right(after)[0]}"

@@ -50,9 +50,7 @@ def never_or_always(present: Tensor) -> Iterator[Doubt]:
             finding = f"It is seen in none of the {len(present)} images. These come nearest."
             yield Doubt(column, 0.65, "never on", finding, strongest(present[:, column]))
         elif count <= 0.01 * len(present):
-            finding = (
-                f"It is seen in only {count} of the {len(present)} images, as a phrase for something absent often is."
-            )
+            finding = f"It is seen in only {count} of the {len(present)} images, which may all be false alarms."
             yield Doubt(column, 0.55, "rarely on", finding, strongest(present[:, column], present[:, column] > 0.5))
         elif count >= 0.97 * len(present) and len(present) > 1:
             finding = f"It is seen in {count} of the {len(present)} images, so it says little about any of them."

@@ -75,20 +75,23 @@ _TRAITS = {
 }
 
 # %% ../../nbs/api/checks/shortcuts.ipynb #195b345e
-_VOTERS, _CORRELATION, _CHANCE = 7, 0.5, 0.001
+_VOTERS, _RIDGE, _CORRELATION, _CHANCE = 7, 0.001, 0.5, 0.001
 
 
 def _predicted(numbers: Array, survey: Survey, rows: Array) -> Array:
-    # Whitened, so that a slight tint counts beside large changes of light.
-    axes, spreads, _ = np.linalg.svd(numbers - numbers.mean(0), full_matrices=False)
-    points, targets, predicted = axes[:, spreads > 1e-6], survey.targets[rows], np.full(len(rows), -1)
-    if points.size:
-        # Equal values would otherwise take their neighbours from the first class.
-        points = points + np.random.default_rng(0).normal(0, 1e-6, points.shape)
-        for seen, unseen in survey.folds(rows):
-            if len(seen) >= _VOTERS:
-                voters = KNeighborsClassifier(_VOTERS, algorithm="brute").fit(points[seen], targets[seen])
-                predicted[unseen] = voters.predict(points[unseen])
+    targets, predicted = survey.targets[rows], np.full(len(rows), -1)
+    if not np.ptp(numbers, axis=0).any():
+        return predicted
+    # Equal values would otherwise take their neighbours from the first class.
+    numbers = numbers + np.random.default_rng(0).normal(0, 1e-6, numbers.shape)
+    for seen, unseen in survey.folds(rows):
+        if len(seen) >= _VOTERS:
+            # Whitened within the classes, so that a slight but steady tint counts beside large changes of light.
+            residuals = numbers[seen] - pd.DataFrame(numbers[seen]).groupby(targets[seen]).transform("mean").to_numpy()
+            variances, axes = np.linalg.eigh(residuals.T @ residuals / len(seen))
+            points = numbers @ axes / np.sqrt(variances + _RIDGE * numbers.var(0).mean())
+            voters = KNeighborsClassifier(_VOTERS, algorithm="brute").fit(points[seen], targets[seen])
+            predicted[unseen] = voters.predict(points[unseen])
     return predicted
 
 

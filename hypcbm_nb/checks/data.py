@@ -61,7 +61,7 @@ def check_data(
     source = data if (features := as_features(data)) is None else features
     if features is None and not isinstance(source, ImageSet):
         source, y = load_images(source, y), None
-    if y is None and getattr(source, "refusal", ""):
+    if y is None and isinstance(source, ImageSet) and source.refusal:
         raise ValueError(source.refusal)
     labels = getattr(source, "labels", None) if y is None else as_labels(y).ravel()
     if len(source) < 2:

@@ -78,7 +78,8 @@ def labels(name):
     lines = [
         "{}: recall {:.3f}, precision {:.3f}, F1 {:.3f}".format(k, *np.mean(results[k], 0)) for k in ("ours", best)
     ]
-    return f"{'; '.join(lines)}; our lowest recall {np.min(results['ours'], 0)[0]:.2f}, likely class right {np.mean(right):.1%}"
+    lowest = np.min(results["ours"], 0)[0]
+    return f"{'; '.join(lines)}; our lowest recall {lowest:.2f}, likely class right {np.mean(right):.1%}"
 
 
 def clean(name):
@@ -200,7 +201,8 @@ class Projected:
 def timed(data, **options):
     start = time.process_time(), time.perf_counter()
     summary = hc.check_data(data, **options).summary
-    return f"\n  {len(data):,}: {time.process_time() - start[0]:.1f} processor s, {time.perf_counter() - start[1]:.1f} s. {summary}"
+    busy, wall = time.process_time() - start[0], time.perf_counter() - start[1]
+    return f"\n  {len(data):,}: {busy:.1f} processor s, {wall:.1f} s. {summary}"
 
 
 def cifar(file):

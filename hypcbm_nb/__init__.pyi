@@ -5,6 +5,7 @@ from .backbones.cache import cache_info as cache_info
 from .backbones.cache import clear_cache as clear_cache
 from .backbones.embedding import Encoder as Encoder
 from .backbones.sentences import SentenceEncoder as SentenceEncoder
+from .checks.data import check_data as check_data
 from .common.errors import DownloadError as DownloadError
 from .common.errors import HypCBMWarning as HypCBMWarning
 from .common.errors import UnreadableImageError as UnreadableImageError
@@ -39,12 +40,14 @@ from .lifts.registry import load_backbone as load_backbone
 from .models.discovery import discover_concepts as discover_concepts
 from .models.hypcbm import HypCBM as HypCBM
 from .hierarchy.propagation import lower as lower
+from .models.imitating import explain_model as explain_model
 from .models.loading import load as load
 from .models.supcbm import SupCBM as SupCBM
 from .sparse.head import fit_head as fit_head
 from .sparse.head import fit_path as fit_path
 from .widgets.explorer import explore as explore
 from .widgets.report import write_report as write_report
+from .widgets.summary import summarise as summarise
 
 __version__: str
 from .bottleneck.core import Bottleneck as Bottleneck

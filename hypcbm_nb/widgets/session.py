@@ -33,6 +33,7 @@ class Session(Looking, Correcting, Editing, Teaching):
 
     def __init__(self, model: Any, data: Any, *, against: Any = None, file: ModelFile | None = None) -> None:
         super().__init__(model, data, file)
+        self.notices += [str(model.imitation_)] if model.bottleneck_.imitation else []
         self.name = secrets.token_hex(3)
         # The lines of Python that load the model and the images, if they came from files.
         self.loading: list[str] = []
@@ -81,6 +82,12 @@ class Session(Looking, Correcting, Editing, Teaching):
         if finding.rows:
             return self.browse(f"for {finding.concept or finding.label}: {finding.problem}", finding.rows, concept)
         return self.select(concept) if concept else self.changed()
+
+    def apply_remedy(self) -> None:
+        """Make the bans that the finding which is shown proposes."""
+        if self.audit and (position := self.selection.finding) is not None:
+            for concept in self.audit.findings[position].bans:
+                self.original.ban(concept, held_out=self._held_out)
 
     def next_finding(self) -> None:
         """Tick the finding that is shown, and go on to the next one that is not done."""

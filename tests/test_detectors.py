@@ -86,8 +86,13 @@ def with_sheet(data):
 def test_a_categorical_column_becomes_its_values(tmp_path):
     toys.write_folder(tmp_path / "photos", toys.images(2, classes=["cat", "dog", "fox"]))
     names = hc.load_images(tmp_path / "photos").names
-    columns = {"coat": ["Plain", "plain ", "none", "", "spotted", "n/a"], "wet": "no no mild mild no no".split()}
-    pd.DataFrame({"path": names, **columns, "notes": "a a b b c c".split()}).to_csv(tmp_path / "a.csv", index=False)
+    columns = {
+        "coat": ["Plain", "plain ", "none", "", "spotted", "n/a"],
+        "wet": ["no", "no", "mild", "mild", "no", "no"],
+    }
+    pd.DataFrame({"path": names, **columns, "notes": ["a", "a", "b", "b", "c", "c"]}).to_csv(
+        tmp_path / "a.csv", index=False
+    )
     found = hc.load_images(tmp_path / "photos", annotations=tmp_path / "a.csv").annotations
     assert list(found) == ["coat: Plain", "coat: none", "coat: spotted", "wet: no", "wet: mild"]
     expected = [[1, 0, 0], [1, 0, 0], [0, 1, 0], [np.nan] * 3, [0, 0, 1], [np.nan] * 3]

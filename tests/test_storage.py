@@ -188,7 +188,8 @@ def test_a_full_disk_or_a_kill_leaves_the_earlier_model(model, file, monkeypatch
         model.save(file)
     assert list(file.parent.iterdir()) == [file]
     script = (
-        "import os, sys, toys; model = toys.hc.load(sys.argv[1], backbone=toys.backbone()); model.ban('animal', refit=False);"
+        "import os, sys, toys; model = toys.hc.load(sys.argv[1], backbone=toys.backbone());"
+        "model.ban('animal', refit=False);"
         "os.fsync = lambda descriptor: os.kill(os.getpid(), 9); model.save(sys.argv[1])"
     )
     assert subprocess.run([sys.executable, "-c", script, file], cwd=FIXTURES.parent).returncode == -signal.SIGKILL

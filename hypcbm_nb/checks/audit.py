@@ -29,9 +29,9 @@ from ..concepts.search import leads
 from ..concepts.vocabulary import alternatives
 from ..data.dataset import ImageSet
 from ..data.load import as_images
+from ..detect.readers import RegionReader
 from ..detect.wording import EVERYDAY
 from ..lifts.grounded import GroundedLift
-from ..lifts.phrases import EVERYDAY
 
 # %% ../../nbs/api/checks/audit.ipynb #5e7a8b6c
 # The share of each side that a mild crop takes from each edge.
@@ -71,7 +71,9 @@ def _associated(bottleneck: Bottleneck, features: Features, present: Tensor) -> 
     own, rivals = (
         lift.vocabulary.directions(lift.inner.encode_text(t)) for t in (list(map(readable, names)), EVERYDAY)
     )
-    blocks = (lift.views(rows) for rows in bottleneck.scorer.blocks(features))
+    blocks = (
+        RegionReader().views(lift.inner.embed(rows), lift.regions(rows)) for rows in bottleneck.scorer.blocks(features)
+    )
     found = torch.cat([leads(torch.cat([whole[:, None], regions], 1), own, rivals).cpu() for whole, regions in blocks])
     untested = [s != "phrase" or bool(alternatives(n)) for n, s in zip(names, bottleneck.scorer.sources, strict=True)]
     yield from doubts.by_association(present, found.masked_fill(torch.tensor(untested), torch.nan))

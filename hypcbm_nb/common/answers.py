@@ -97,9 +97,7 @@ def answer_columns(cells: pd.DataFrame, name: str, quiet: bool = False) -> pd.Da
         column = other.argmax()
         row = (meanings[:, column] > 1).argmax()
         example = f"line {cells.index[row]} has {cells.iat[row, column]!r}"
-        warn(
-            f"Left out the columns {listing(cells.columns[other])} of {name}, which are neither yes or no nor a few words that recur: {example}."
-        )
+        warn(f"Left out the columns {listing(cells.columns[other])} of {name}, which are not yes or no: {example}.")
     kept = cells.loc[:, ~other]
     if len(twice := kept.columns[pd.Index([header.casefold() for header in kept.columns]).duplicated()]):
         raise ValueError(f"There are two columns called {twice[0]!r} in {name}. Rename one.")

@@ -130,7 +130,9 @@ def read_annotations(
     """A row for each of the images `names` and a column for each concept: 1, 0, or NaN for unknown.
 
     A categorical column becomes one column for each value. `attrs["attributes"]` maps the sheet's own columns to their
-    values, and those to the columns here. A DataFrame of answers alone, with no paths, gives its rows in the images' order.
+    values, and those to the columns here.
+
+    A DataFrame of answers alone, with no paths, gives its rows in the images' order.
     """
     if not isinstance(source, pd.DataFrame | str | os.PathLike):
         raise ValueError(f"annotations must be a sheet's path or a DataFrame, not {type(source).__name__}.")

@@ -141,7 +141,9 @@ def concept_truth(model: Any, test: ImageSet, places: PathLike | pd.DataFrame | 
     """A row for each annotated concept. `attrs["overall"]` has the mean AUROCs, and the rest pooled over all answers.
 
     `attrs["attributes"]` has each attribute's "accuracy", the share of its "commonest" value, and "confusions", which
-    counts for each true value the values that were read. With `places`, as `pointing` takes them, the table also says how often the heat map points at the concept.
+    counts for each true value the values that were read.
+
+    With `places`, as `pointing` takes them, the table also says how often the heat map points at the concept.
     """
     if getattr(test, "annotations", None) is None:
         raise ValueError("The images have no annotations. Load them with load_images(..., annotations='concepts.csv').")

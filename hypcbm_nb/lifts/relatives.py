@@ -6,7 +6,6 @@
 __all__ = ['holding_children']
 
 # %% ../../nbs/api/lifts/relatives.ipynb #418fae87
-import torch
 from torch import Tensor
 
 from ..detect.detectors import Detectors

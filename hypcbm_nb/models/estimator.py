@@ -511,7 +511,9 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         """Move a concept toward the images `yes` and away from `no`, or make a new one under `parents`, and refit.
 
         An example is an image, a row of features, a click `(image, (x, y))` or a box `(image, (left, top, right,
-        bottom))`. Lessons on one concept add up. A loaded model needs `use_training_data` first; its earlier lessons are in the file.
+        bottom))`. Lessons on one concept add up.
+
+        A loaded model needs `use_training_data` first; its earlier lessons are in the file.
         """
         fitted, _ = self.bottleneck_, self.head_fitter()
         return self._commit(editing.teaching(fitted, concept, yes, no, parents), held_out)

@@ -31,9 +31,7 @@ class Editing(Workspace):
 
     def _refits(self) -> bool:
         if self.original.bottleneck_.head.lam and not self.original.can_refit:
-            warn(
-                "Without the training images, a ban only takes weights out. The rest of the model cannot make up for it."
-            )
+            warn("Without the training images, a ban only takes weights out. The rest is not refitted.")
         return bool(self.original.can_refit)
 
     def make_permanent(self, only_for: int = -1) -> list[Edit]:

@@ -72,7 +72,7 @@ def write_report(
     """
     # A report is passed on, so it names no folder, and shows no photo but those that it was given.
     session = Session(model, bare_names(as_images(data)))
-    if summary is None and session.targets is not None:
+    if summary is None and session.scoring.targets is not None:
         summary = summary_of(model, session.data, session.scoring.learned)
     session.shows_training = False
     scene = DiskScene(model, session.crops)

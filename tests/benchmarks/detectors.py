@@ -279,7 +279,19 @@ if __name__ == "__main__":
     parser.add_argument(
         "studies",
         nargs="+",
-        choices="voc cifar cells birds bird_answers leaves harm nameless locality covering eta".split(),
+        choices=[
+            "voc",
+            "cifar",
+            "cells",
+            "birds",
+            "bird_answers",
+            "leaves",
+            "harm",
+            "nameless",
+            "locality",
+            "covering",
+            "eta",
+        ],
     )
     parser.add_argument("--develop", action="store_true")
     parser.add_argument("--set", nargs="+", default=[])

@@ -2097,6 +2097,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'hypcbm_nb/correct/lessons.py'),
                                            'hypcbm_nb.correct.lessons.in_shares': ( 'api/correct/lessons.html#in_shares',
                                                                                     'hypcbm_nb/correct/lessons.py'),
+                                           'hypcbm_nb.correct.lessons.is_patches': ( 'api/correct/lessons.html#is_patches',
+                                                                                     'hypcbm_nb/correct/lessons.py'),
                                            'hypcbm_nb.correct.lessons.lessons_on': ( 'api/correct/lessons.html#lessons_on',
                                                                                      'hypcbm_nb/correct/lessons.py'),
                                            'hypcbm_nb.correct.lessons.shown': ( 'api/correct/lessons.html#shown',

@@ -18,7 +18,7 @@ from torch import Tensor
 from ..bottleneck.core import Bottleneck
 from ..common.devices import to_numpy
 from ..correct.edits import WHOLE
-from ..correct.lessons import in_shares, shown
+from ..correct.lessons import in_shares, is_patches, shown
 from .scoring import Effect, Scoring, effect
 from .selection import Photo
 
@@ -36,11 +36,13 @@ class Mark(NamedTuple):
 
 def _shown(bottleneck: Bottleneck, marks: Sequence[Mark]) -> Any:
     """Marks as examples, from the features that their photos have already."""
-    if not (marks and bottleneck.scorer.reads_places):
-        cut = (bottleneck.features([m.photo.image.crop(m.box)]) if m.box else m.photo.features for m in marks)
-        return [features[0] for features in cut]
-    boxes = torch.tensor([in_shares(m.box, m.photo.image.size) if m.box else WHOLE for m in marks], dtype=torch.float32)
-    return replace(shown(bottleneck, [mark.photo.features[0] for mark in marks]), boxes=boxes)
+    features, boxes = [], []
+    for mark in marks:
+        box = in_shares(mark.box, mark.photo.image.size) if mark.box else WHOLE
+        cut = mark.box and not is_patches(bottleneck, box)
+        features.append((bottleneck.features([mark.photo.image.crop(mark.box)]) if cut else mark.photo.features)[0])
+        boxes.append(WHOLE if cut else box)
+    return replace(shown(bottleneck, features), boxes=torch.tensor(boxes, dtype=torch.float32).view(-1, 4))
 
 
 class Trial(NamedTuple):

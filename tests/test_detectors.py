@@ -3,6 +3,7 @@
 import copy
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import scenes
 import spots
 import toys
 from scenes import THINGS
+from scipy.special import expit, softmax
 
 import hypcbm_nb as hc
 from hypcbm_nb.correct.answers import reliabilities
@@ -204,3 +206,30 @@ def test_a_loaded_model_bans_as_it_did_before_it_was_saved_or_refuses(model, tra
     loaded.use_training_data(train).ban("whiskers")
     model.ban("whiskers")
     np.testing.assert_allclose(loaded.coef_, model.coef_, atol=1e-4)
+
+
+def test_supcbm_reads_a_description_from_the_patches_of_its_part(tmp_path):
+    parts = {"healthy": {"spot": ["none"], "leaf": ["plain"]}, "rust": {"spot": ["red"], "leaf": ["marked"]}}
+    train, test = (spots.images(10, seed, {"healthy": None, "rust": GOLD}, rough={"rust": True}) for seed in (0, 1))
+    model = hc.SupCBM(parts, spots.backbone(), patches=True, epochs=30).fit(train)
+    model = hc.load(model.save(tmp_path / "model"), backbone=spots.backbone())
+    scorer, column = model.bottleneck_.scorer, model.concepts_.index("spot: red")
+    patches = model.backbone_.views(model.backbone_.features(test)).patches.numpy()
+    part = (softmax(patches @ scorer.parts[column].numpy(), 1)[..., None] * patches).sum(1)
+    expected = expit(part @ scorer.points[column].numpy() + float(scorer.bias[column]))
+    np.testing.assert_allclose(model.transform(test)[:, column], expected, atol=1e-4)
+    assert model.score(test) > 0.9
+    with pytest.raises(ValueError, match="has no patches"):
+        hc.SupCBM(parts, toys.backbone(), patches=True).fit(train)
+
+
+def test_a_stored_model_of_regions_still_takes_lessons_and_phrases():
+    data, test = scenes.images(120), scenes.images(100, seed=1)
+    model = hc.load(Path(__file__).parent / "fixtures/grounded/model.safetensors", backbone=scenes.backbone())
+    before, lit = model.predict_proba(test), data.annotations.lamp.to_numpy() == 1
+    model.use_training_data(data).teach("zzz", data[lit][:10], data[~lit][:10])
+    model.add_concept("sky")
+    seen = model.concept_proba(test)[:, -2:] > 0.5
+    assert (seen == test.annotations[["lamp", "sky"]]).mean().min() > 0.9
+    model.undo(), model.undo()
+    np.testing.assert_array_equal(model.predict_proba(test), before)

@@ -80,7 +80,7 @@ def choice_values(cells: pd.Series) -> pd.Series | None:
     slips = {0, 1} <= set(meanings) or ((meanings <= 1).sum() > texts.sum() and (texts < 2).all())
     if texts.empty or slips or not 2 <= len(counts) <= min(_MOST_VALUES, known.sum() - 1):
         return None
-    return cells.map(tidy).groupby(words).transform("first").where(known)
+    return cells.map(tidy).groupby(words).transform(lambda spellings: spellings.mode().iloc[0]).where(known)
 
 
 def is_remark(header: str) -> bool:

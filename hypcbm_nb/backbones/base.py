@@ -73,6 +73,8 @@ class Backbone:
     eta: float | None = None
     eta_text: tuple[float, float] | None = None
     label_trained, default_lift = False, "label-free"
+    # Whether it places concepts as detectors, which can be moved by annotations and can stand beside looks.
+    has_detectors = False
 
     def __init__(
         self, name: str, image_encoder: Encoder, text_encoder: Encoder, device: Device = None, **settings: Any

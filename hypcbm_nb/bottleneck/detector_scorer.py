@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from ..backbones.stored import Features
 from .scorers import ConeScorer, Marks
@@ -60,7 +61,6 @@ class CalibratedCones(ConeScorer):
         return Choices.of(self.choice)
 
     def traceable_margins(self, features: Tensor) -> Tensor:
-        """`margins` of a batch that is small enough to score at once."""
         return self.threshold + self.choices(self.depths(features))
 
     def margins(self, features: Features) -> Tensor:
@@ -84,6 +84,10 @@ class CalibratedCones(ConeScorer):
         return ["examples" if moved else "look" if look else "phrase" for moved, look in rows]
 
     @property
+    def has_maps(self) -> bool:
+        return self.reads_places or bool(getattr(self.backbone.image_encoder, "regions", 0))
+
+    @property
     def usable(self) -> Tensor | None:
         return None if self.shown.all() else torch.as_tensor(self.shown > 0)
 
@@ -105,6 +109,10 @@ class CalibratedCones(ConeScorer):
         return moved.to(trust.device), {"from_examples": 1 + 0 * trust, "reliability": trust, "choice": choice}
 
 # %% ../../nbs/api/bottleneck/detector_scorer.ipynb #486ca64a
+# Examples also bring a concept's surroundings, so on regions its phrase draws the map down to this cosine.
+_STILL_THE_PHRASE = 0.7
+
+
 @dataclass(frozen=True, eq=False)
 class RegionConeScorer(CalibratedCones):
     """Eq. 7 at each picture's best patch, or best region."""
@@ -136,6 +144,12 @@ class RegionConeScorer(CalibratedCones):
     def depths(self, features: Tensor) -> Tensor:
         angles = self.backbone.angle_at(self._cosines.at_once(self.backbone.views(features)), self.points)
         return self.eta - self.threshold - angles / self.cones.aperture
+
+    def map_direction(self, phrase: Tensor) -> Tensor | None:
+        if self.reads_places or not self.from_examples[0]:
+            return None
+        (taught,) = normalize(self.backbone.detectors(self.points).patch)
+        return taught if taught @ phrase < _STILL_THE_PHRASE else None
 
     def patch_odds(self, column: int, features: Tensor) -> Tensor | None:
         """Examples give a concept a map. A patch also counts for its share in the mean patch of the subject."""

@@ -27,7 +27,7 @@ from .core import Bottleneck
 from .examples import rows_of
 from .explanation import reason
 from .gallery import jpeg_uri
-from .scorers import CosineScorer, Scorer
+from .scorers import Scorer
 from ..common.devices import Array, to_numpy
 from ..common.errors import check_choice
 from ..common.files import PathLike, write_atomically
@@ -35,7 +35,6 @@ from ..common.names import readable
 from ..concepts.bank import ConceptBank
 from ..detect.maps import heat_grid, part_contrasts
 from ..detect.wording import Vocabulary
-from ..lifts.grounded import GroundedLift
 
 # %% ../../nbs/api/bottleneck/location.ipynb #530f8e0f
 _SHOWN_SIDE = 448
@@ -129,28 +128,19 @@ class Location:
 # %% ../../nbs/api/bottleneck/location.ipynb #9df4a0df
 def can_locate(bottleneck: Bottleneck) -> bool:
     """Whether the concepts are looks, or phrases on a backbone with regions."""
-    backbone = bottleneck.scorer.backbone
-    if bottleneck.scorer.reads_places:
-        return True
-    phrased = isinstance(backbone, GroundedLift) or isinstance(bottleneck.scorer, CosineScorer)
-    return phrased and not backbone.label_trained and bool(getattr(backbone.image_encoder, "regions", 0))
+    return bottleneck.scorer.has_maps
 
 
 # What each scorer was asked for already, since reading phrases from the cache takes longer than drawing their map.
 _SOUGHT: WeakKeyDictionary[Scorer, dict[str, tuple[Scorer, Tensor, Tensor | None]]] = WeakKeyDictionary()
-# Examples also bring a concept's surroundings, so its phrase draws the map unless they turned it below this cosine.
-_STILL_THE_PHRASE = 0.7
 
 
 def _sought(scorer: Scorer, name: str, column: int | None) -> tuple[Scorer, Tensor, Tensor | None]:
-    lift, encode = scorer.backbone, scorer.backbone.flat().encode_text
     one = scorer.of_phrases([name]) if column is None else scorer.take([column])
-    vocabulary = lift.vocabulary if isinstance(lift, GroundedLift) else Vocabulary.of(encode)
+    vocabulary = Vocabulary.of(encode := scorer.backbone.flat().encode_text)
     (direction,) = vocabulary.directions(encode([readable(name)]))
-    if isinstance(lift, GroundedLift) and one.sources == ["examples"]:
-        (taught,) = normalize(lift.detectors(one.points).patch)
-        if taught @ direction < _STILL_THE_PHRASE:
-            return one, taught, None
+    if (taught := one.map_direction(direction)) is not None:
+        return one, taught, None
     return one, direction, part_contrasts(encode, vocabulary, name)
 
 

@@ -20,7 +20,6 @@ from .look_scorer import LookScorer
 from ..common.errors import UnreadableImageError
 from ..concepts.bank import Concept
 from ..data.dataset import ImageSet
-from ..lifts.grounded import GroundedLift
 from ..looks.captions import BACKDROP, PartReader, caption, colours_of, part_of
 from ..looks.crops import patch_colours
 
@@ -38,7 +37,7 @@ def _votes(scorer: LookScorer, features: Features, images: ImageSet | None) -> t
     """Each look's colour, and its votes for a part."""
     colours, parts = [list[list[str]]() for _ in scorer.points], [list[str]() for _ in scorer.points]
     lift, first, last = scorer.backbone, scorer.grids[0], scorer.grids[-1]
-    reads = isinstance(lift, GroundedLift) and last.width == lift.vocabulary.centre.shape[0]
+    reads = lift.has_detectors and last.width == len(lift.tensors["centre"])
     reader = PartReader(lift.flat().encode_text) if reads else None
     for row, columns in _voters(scorer, features):
         photo = features[row : row + 1]

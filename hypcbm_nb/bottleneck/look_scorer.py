@@ -9,7 +9,7 @@ __all__ = ['PHRASE', 'LookScorer']
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
@@ -137,7 +137,7 @@ class LookScorer(CalibratedCones):
     @cached_property
     def phrases(self) -> RegionConeScorer:
         """The scorer of those concepts that are phrases."""
-        if not isinstance(lift := self.backbone, GroundedLift):
+        if not (lift := cast(GroundedLift, self.backbone)).has_detectors:
             raise ValueError(
                 f"On {lift.name!r}, looks come with no text encoder, so a phrase cannot be looked for. "
                 "Fit with the default backbone, or give a bank."
@@ -161,7 +161,7 @@ class LookScorer(CalibratedCones):
 
     def taught(self, column: int | None, phrase: str, marks: Marks, background: Features) -> Self:
         """A look stays in its own grid. So does a new concept, on a backbone that reads no phrases."""
-        block = (PHRASE if self.backbone.tensors else 0) if column is None else int(self.homes[column])
+        block = (PHRASE if self.backbone.has_detectors else 0) if column is None else int(self.homes[column])
         if block == PHRASE:
             start = self.take([] if column is None else [column]).phrases
             return self.of_scorer(start.taught(None if column is None else 0, phrase, marks, background))

@@ -20,6 +20,7 @@ from ..backbones.base import Backbone
 from ..backbones.stored import Features
 from ..common.part import Part
 from ..geometry.concept_cones import Cones
+from ..geometry.cones import angle_from_projection, half_aperture
 from ..hierarchy.calibration import ScalingLaw
 from ..hierarchy.tree import Edge, cone_edges
 
@@ -105,6 +106,15 @@ class Scorer(Part):
         """The factor that brings its scores to the scale that the elastic net's mix of penalties is meant for."""
         return 1.0
 
+    @property
+    def has_maps(self) -> bool:
+        """Whether its concepts can be shown in a picture."""
+        return False
+
+    def map_direction(self, phrase: Tensor) -> Tensor | None:
+        """For a scorer of one concept: the direction that draws its map, if that is no longer its `phrase`'s."""
+        return None
+
     def patch_odds(self, column: int, features: Tensor) -> Tensor | None:
         """(P,) a concept's log-odds at each patch of one photo, if it has a map of its own."""
         return None
@@ -179,6 +189,13 @@ class ConeScorer(Scorer):
         """One point for each picture, in the space of the cones."""
         return self.backbone.embed(features)
 
+    def traceable_margins(self, features: Tensor) -> Tensor:
+        """`margins` of a small batch, by Eq. 7 as it is written, with no step that depends on the data."""
+        points, norms = self.backbone.embed(features), self.points.norm(dim=1)
+        projection = points @ self.points.T / norms.clamp_min(1e-12)
+        angles = angle_from_projection(projection, points.norm(dim=1, keepdim=True), norms, self.curvature)
+        return self.eta - angles / half_aperture(self.points, self.curvature, self.k)
+
     def margins(self, features: Features) -> Tensor:
         # No ratio exceeds this η, so the fused kernel clips nothing.
         widest = math.pi / float(self.cones.aperture.min())
@@ -197,6 +214,10 @@ class CosineScorer(Scorer):
     """The cosine between image and phrase. `points` are unit vectors."""
 
     tag = "cosines"
+
+    @property
+    def has_maps(self) -> bool:
+        return not self.backbone.label_trained and bool(getattr(self.backbone.image_encoder, "regions", 0))
 
     def margins(self, features: Features) -> Tensor:
         return normalize(self.backbone.embed(features)) @ self.points.T

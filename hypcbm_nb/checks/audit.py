@@ -30,8 +30,7 @@ from ..concepts.vocabulary import alternatives
 from ..data.dataset import ImageSet
 from ..data.load import as_images
 from ..detect.readers import RegionReader
-from ..detect.wording import EVERYDAY
-from ..lifts.grounded import GroundedLift
+from ..detect.wording import EVERYDAY, Vocabulary
 
 # %% ../../nbs/api/checks/audit.ipynb #5e7a8b6c
 # The share of each side that a mild crop takes from each edge.
@@ -66,14 +65,11 @@ def _probed(bottleneck: Bottleneck, images: ImageSet, present: Tensor, probes: i
 def _associated(bottleneck: Bottleneck, features: Features, present: Tensor) -> Iterator[Doubt]:
     """Only a phrase can be compared with other words, and a description is meant to lose to its subject."""
     lift, names = bottleneck.scorer.backbone, list(map(bottleneck.tree.first_name, bottleneck.concepts))
-    if not isinstance(lift, GroundedLift) or all(bottleneck.scorer.located) or not lift.regions(features[:1]).numel():
+    if not lift.has_detectors or all(bottleneck.scorer.located) or not lift.regions(features[:1]).numel():
         return
-    own, rivals = (
-        lift.vocabulary.directions(lift.inner.encode_text(t)) for t in (list(map(readable, names)), EVERYDAY)
-    )
-    blocks = (
-        RegionReader().views(lift.inner.embed(rows), lift.regions(rows)) for rows in bottleneck.scorer.blocks(features)
-    )
+    vocabulary = Vocabulary.of((pair := lift.flat()).encode_text)
+    own, rivals = (vocabulary.directions(pair.encode_text(t)) for t in (list(map(readable, names)), EVERYDAY))
+    blocks = (RegionReader().views(pair.embed(rows), lift.regions(rows)) for rows in bottleneck.scorer.blocks(features))
     found = torch.cat([leads(torch.cat([whole[:, None], regions], 1), own, rivals).cpu() for whole, regions in blocks])
     untested = [s != "phrase" or bool(alternatives(n)) for n, s in zip(names, bottleneck.scorer.sources, strict=True)]
     yield from doubts.by_association(present, found.masked_fill(torch.tensor(untested), torch.nan))

@@ -54,7 +54,7 @@ def _answered_rows(answers: Tensor, most: int) -> Tensor:
 class GroundedLift(Wrapper):
     """A hyperbolic backbone whose cones are detectors in an aligned pair's space."""
 
-    tag, tau = "grounded", 0.27
+    tag, tau, has_detectors = "grounded", 0.27, True
     constants: ClassVar = Wrapper.constants | {
         "eta": 1.9, "eta_text": (0.0, 2.1), "sharpness": 200.0, "axis": 0.5, "text_block": 64,
     }  # fmt: skip

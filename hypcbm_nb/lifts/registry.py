@@ -89,7 +89,7 @@ def with_patches(backbone: Backbone) -> Backbone | None:
     if is_dino(encoder):
         same = {key: getattr(encoder, key) for key in ("revision", "resolution", "device")}
         encoder = DinoPatches(encoder.source, encoder.options["precision"], **same)
-    elif isinstance(encoder, PairedImageEncoder) and encoder.regions and isinstance(hyperbolic(backbone), GroundedLift):
+    elif isinstance(encoder, PairedImageEncoder) and encoder.regions and hyperbolic(backbone).has_detectors:
         encoder = JoinedPatches.beside(encoder)
     if not grids_of(encoder):
         return None

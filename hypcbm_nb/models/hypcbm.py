@@ -35,7 +35,6 @@ from ..concepts.files import load_concepts
 from ..detect.choices import choice_numbers
 from ..hierarchy.calibration import ScalingLaw, calibrate_eta, calibrate_eta_text
 from ..hierarchy.tree import ConceptTree, Edge
-from ..lifts.grounded import GroundedLift
 from ..lifts.registry import hyperbolic, with_patches
 from ..looks.recipe import Recipe
 from .budgeted import BudgetedModel
@@ -53,7 +52,7 @@ class HypCBM(BudgetedModel):
     ----------
     eta : float, "auto" or "youden"
         η_img, how far outside its cone a concept is still active: a number, chosen on a validation split, or
-        calibrated on WordNet pairs. Under the default lift "auto" is 1.9, where a cone's edge is probability one half.
+        calibrated on WordNet pairs. Under the default lift "auto" is 1.9: a phrase is seen up to 1.885.
         For looks it is 1.25: they are seen up to 1, and faint from there.
     k, tau : float
         The aperture constant (Eq. 5) and the norm filter (Eq. 4). By default the backbone's.
@@ -124,7 +123,7 @@ class HypCBM(BudgetedModel):
 
     def backbone_for(self, data: Any) -> Backbone:
         backbone = super().backbone_for(data)
-        if not (self.wants_looks or (self.patches and isinstance(backbone, GroundedLift))):
+        if not (self.wants_looks or (self.patches and backbone.has_detectors)):
             return backbone
         patched = with_patches(backbone)
         width = patched and max(grid.end for grid in grids_of(patched.image_encoder))
@@ -145,7 +144,7 @@ class HypCBM(BudgetedModel):
     def _given_bank(self, data: Any, labels: Array, backbone: Backbone) -> ConceptBank:
         if not (self.wants_looks and grids_of(backbone.image_encoder)):
             return with_annotated_choices(super()._given_bank(data, labels, backbone), data, labels)
-        reads = isinstance(backbone, GroundedLift)
+        reads = backbone.has_detectors
         if self.concepts is None:
             annotated = annotated_concepts(data, labels) if reads else []
             return ConceptBank(annotated) if annotated else ConceptBank.none()
@@ -173,7 +172,7 @@ class HypCBM(BudgetedModel):
         k = base.k if self.k is None else float(self.k)
         parts: Any = (backbone, points[kept], points[~kept], backbone.curvature or 0.0, k)
         concepts = [name for name, keep in zip(names, kept.tolist(), strict=True) if keep]
-        if not isinstance(backbone, GroundedLift):
+        if not backbone.has_detectors:
             return ConeScorer(*parts), concepts
         answered = torch.zeros_like(kept) if examples.answers is None else ~examples.answers.isnan().all(0)
         facts: Any = {name: backbone.tensors[name][kept] for name in ("shown", "reliability")}
@@ -206,7 +205,7 @@ class HypCBM(BudgetedModel):
             return replace(scorer, eta=found.eta)
         if self.eta != "auto":
             return replace(scorer, eta=float(self.eta))
-        if isinstance(scorer, RegionConeScorer):
+        if base.has_detectors:
             if scorer.k != base.k:
                 warn(
                     f"These cones were placed for k={base.k:g}. With k={scorer.k:g}, an active concept is no longer "

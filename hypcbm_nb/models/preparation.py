@@ -24,7 +24,6 @@ from ..concepts.bank import ConceptBank
 from ..concepts.senses import is_held_out
 from ..data.dataset import ImageSet, at_levels, levelled
 from ..data.load import load_images
-from ..lifts.grounded import GroundedLift
 from .referring import aside_again
 
 # %% ../../nbs/api/models/preparation.ipynb #28d4b54a
@@ -45,7 +44,7 @@ class Task:
         seed = int(check_random_state(random_state).randint(2**31))
         targets = torch.tensor(self.codes, device=features.device)
         examples = Examples(features, targets, self.classes.tolist(), bank, seed, held_out, images, self.weights)
-        if images is not None and images.annotations is not None and isinstance(backbone, GroundedLift):
+        if images is not None and images.annotations is not None and backbone.has_detectors:
             return replace(examples, answers=answers_for(images.annotations, bank.names))
         return examples
 

@@ -130,7 +130,7 @@ class SupCBM(ConceptModel):
         backbone = super().backbone_for(data)
         if not self.patches:
             return backbone
-        if not isinstance(patched := with_patches(backbone), GroundedLift):
+        if not ((patched := with_patches(backbone)) and patched.has_detectors):
             raise ValueError(
                 f"patches=True needs the default backbone, and {backbone.name!r} has no patches that know words."
             )

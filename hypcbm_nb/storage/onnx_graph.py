@@ -15,10 +15,9 @@ from torch import Tensor
 from ..backbones.paired import PairedImageEncoder
 from ..backbones.stored import Features
 from ..bottleneck.core import Bottleneck
-from ..bottleneck.detector_scorer import CalibratedCones, RegionConeScorer
+from ..bottleneck.detector_scorer import RegionConeScorer
 from ..bottleneck.look_scorer import LookScorer
 from ..bottleneck.scorers import ConeScorer, Scorer
-from ..geometry.cones import angle_from_projection, half_aperture
 
 # %% ../../nbs/api/storage/onnx_graph.ipynb #29ba80c6
 def batch_features(encoder: Any, pixels: Tensor) -> Tensor:
@@ -35,13 +34,7 @@ class PlainCones(Scorer):
     cones: ConeScorer
 
     def margins(self, features: Features) -> Tensor:
-        cones, norms = self.cones, self.points.norm(dim=1)
-        if isinstance(cones, CalibratedCones):
-            return cones.traceable_margins(cast(Tensor, features))
-        points = self.backbone.embed(features)[:, None]
-        projection = (points @ self.points.T).amax(1) / norms.clamp_min(1e-12)
-        angles = angle_from_projection(projection, points[:, 0].norm(dim=1, keepdim=True), norms, cones.curvature)
-        return cones.eta - angles / half_aperture(self.points, cones.curvature, cones.k)
+        return self.cones.traceable_margins(cast(Tensor, features))
 
     def scores(self, features: Features) -> Tensor:
         return self.margins(features).relu()

@@ -1,24 +1,19 @@
-"""Teaching, corrections, new classes and novelty, on real photos with the default model.
+"""New classes and novelty, on real photos with the default model.
 
-python tests/benchmarks/corrections.py DATA [teaching] [answers] [cifar] [classes] [novelty]
+python tests/benchmarks/corrections.py DATA [classes] [novelty]
 
-DATA holds voc4, cub_seen, cub100, cifar100 and lfcbm, as the results guide describes them.
+DATA holds voc4 and cub100, as the results guide describes them.
 """
 
-import copy
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from scipy.stats import sem
 from sklearn.metrics import roc_auc_score
 
 import hypcbm_nb as hc
 
 DATA = Path(sys.argv[1])
-SEEDS = range(3)
 
 
 def annotated(name):
@@ -40,102 +35,6 @@ def birds(count=20):
 
 def bird_bank():
     return hc.concepts_from_attributes(DATA / "cub100_attributes.csv")
-
-
-def margins(model, features, concept):
-    return model.bottleneck_.scorer.take([model.concepts_.index(concept)]).margins(features)[:, 0].numpy()
-
-
-def ten_and_ten(truth, seed):
-    rng = np.random.default_rng(seed)
-    return [rng.permutation(np.flatnonzero(truth == side))[:10] for side in (1, 0)]
-
-
-def within_class_auroc(truth, scores, labels):
-    groups = [rows for label in set(labels) if len(set(truth[rows := (labels == label) & ~np.isnan(truth)])) == 2]
-    aurocs = [roc_auc_score(truth[rows], scores[rows]) for rows in groups]
-    return np.average(aurocs, weights=[truth[rows].sum() for rows in groups])
-
-
-def teaching():
-    data = annotated("cub_seen")
-    common = [name for name, column in data.annotations.items() if min(column.sum(), (column == 0).sum()) >= 20]
-    model = hc.HypCBM(list(data.annotations), budget=5, budgets=()).fit(without_annotations(data))
-    features, rows = model.backbone_.features(data), []
-    for seed, name in enumerate(common):
-        truth, taught, concept = data.annotations[name].to_numpy(), copy.copy(model), model.tree_.resolve(name)
-        yes, no = ten_and_ten(truth, seed)
-        taught.teach(concept, features[yes], features[no])
-        rest = np.setdiff1d(np.flatnonzero(~np.isnan(truth)), [*yes, *no])
-        rows.append([roc_auc_score(truth[rest], margins(each, features[rest], concept)) for each in (model, taught)])
-    print(f"cub_seen, {len(rows)} attributes: AUROC of the phrase and after a lesson", np.mean(rows, 0).round(3))
-    print(f"95% interval of the gain, over the attributes: ± {1.96 * sem(np.diff(rows)[:, 0]):.3f}")
-
-    train, test, bank = voc()
-    model, rows = hc.HypCBM(bank, budgets=()).fit(without_annotations(train)), []
-    seen, unseen = model.backbone_.features(train), model.backbone_.features(test)
-    for name in train.annotations.columns.difference(train.classes):
-        for seed in SEEDS:
-            (yes, no), taught = ten_and_ten(train.annotations[name].to_numpy(), seed), copy.copy(model)
-            start = time.perf_counter()
-            taught.teach("lesion type B", seen[yes], seen[no])
-            seconds, truth = time.perf_counter() - start, test.annotations[name].to_numpy()
-            untaught = model.bottleneck_.scorer.of_phrases(["lesion type B"]).margins(unseen)[:, 0].numpy()
-            scores = untaught, margins(taught, unseen, "lesion type B")
-            rows.append((name, len(yes), *(within_class_auroc(truth, each, test.labels) for each in scores), seconds))
-    table = pd.DataFrame(rows, columns=["concept", "yes", "name alone", "taught", "seconds"]).groupby("concept").mean()
-    print(
-        "voc4, a meaningless name: within-class AUROC",
-        pd.concat([table, table.agg(["mean", "sem"])]).round(3),
-        sep="\n",
-    )
-
-
-def report(title, bank, train, test, **options):
-    heads = {
-        head: hc.HypCBM(bank, budgets=(), head=head).fit(without_annotations(train)) for head in ("sparse", "linked")
-    }
-    tables = [hc.evaluate.corrections(heads, test, **options)]
-    tables.append(hc.evaluate.corrections(heads, test, policies=["ask"], propagations=["both"], wrong=0.1))
-    table = pd.concat(tables).query("answers in (0, 1, 5)")
-    rows = ["model", "errors", "wrong", "policy", "propagation"]
-    print(
-        title,
-        (100 * table.pivot(index=rows, columns="answers", values=["accuracy", "fixed", "broken"])).round(1).to_string(),
-        sep="\n",
-    )
-
-
-def answers():
-    train, test, bank = voc()
-    report("voc4, answered from annotations", bank, train, test, propagations=["none", "both"])
-    seen = annotated("cub_seen")
-    report(
-        "cub_seen, answered from annotations", list(seen.annotations), *seen.split(0.4), propagations=["none", "both"]
-    )
-    train = birds()[0]
-    species = {label.split(".")[-1]: label for label in train.classes}
-    whole = seen[np.isin(seen.labels, list(species))]
-    whole.labels = np.array([species[label] for label in whole.labels])
-    report(
-        f"{len(whole)} cub_seen photos, fitted on cub100",
-        list(seen.annotations),
-        train,
-        whole,
-        propagations=["none", "both"],
-    )
-
-
-def cifar():
-    train, test = (hc.load_images(DATA / "cifar100" / f"train-0000{shard}-of-00005.parquet") for shard in (0, 1))
-    report(
-        "CIFAR-100, answered from links",
-        DATA / "lfcbm" / "cifar100_bank.json",
-        train,
-        test[:3000],
-        policies=["ask", "contrast"],
-        propagations=["none", "both"],
-    )
 
 
 def classes():
@@ -173,5 +72,5 @@ def novelty():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ["teaching", "answers", "cifar", "classes", "novelty"]:
+    for part in sys.argv[2:] or ["classes", "novelty"]:
         globals()[part]()

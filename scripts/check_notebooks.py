@@ -1,15 +1,18 @@
-"""Check that the package and the README are what the notebooks export, and that the notebooks stay light.
+"""Check that the package and the README are what the notebooks export, and that the notebooks are light and link.
 
 python scripts/check_notebooks.py
 """
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
 from write_readme import readme
 
@@ -31,12 +34,21 @@ def exported() -> dict[Path, str]:
         return modules(Path(folder))
 
 
+def broken_links(file: Path, notebook: dict[str, Any]) -> Iterator[str]:
+    """Links to files that are not there. `make docs` checks their anchors too."""
+    prose = "\n".join("".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "markdown")
+    for link in map(urlsplit, re.findall(r"\]\(([^) ]+)\)", re.sub(r"```.*?```|`[^`]*`", "", prose, flags=re.S))):
+        if link.path and not link.scheme and not (file.parent / link.path).exists():
+            yield f"{file} links to {link.path}, which is not there."
+
+
 def problems() -> Iterator[str]:
     for file in (ROOT / "nbs").rglob("*.ipynb"):
         if ".ipynb_checkpoints" in file.parts:
             continue
         notebook = json.loads(file.read_text("utf-8"))
         outputs = json.dumps([cell.get("outputs") for cell in notebook["cells"]])
+        yield from broken_links(file, notebook)
         if file.stat().st_size > LARGEST:
             yield f"{file} is over {LARGEST:,} bytes."
         if "widgets" in notebook["metadata"] or "jupyter.widget" in outputs:

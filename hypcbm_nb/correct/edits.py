@@ -241,6 +241,8 @@ class AddConcept(Edit):
     tag, method = "add", "add_concept"
 
     def applied(self, bottleneck: Bottleneck, fitter: Callable[[], HeadFitter]) -> Bottleneck:
+        # A scorer that takes no phrases says so first, since training images would not help it.
+        bottleneck.scorer.of_phrases([self.concept])
         row = bottleneck.scorer.placed(self.concept, fitter().examples.features)
         added = self.settled(self.appended(bottleneck, row, fitter), fitter)
         if row.usable is not None:

@@ -11,7 +11,7 @@ import nbdev.test
 from execnb.shell import CaptureShell
 
 
-class ForgetfulShell(CaptureShell):  # type: ignore[misc]
+class ForgetfulShell(CaptureShell):
     """A shell outlives its notebook, and would keep every model and its features."""
 
     def run_all(self, *arguments: Any, **options: Any) -> Any:

@@ -35,7 +35,9 @@ def test_the_demo_and_its_model(tmp_path):
     marked = np.concatenate([np.asarray(place.image)[place.mask] for place in places]).astype(int)
     brown = ((marked[:, 0] > marked[:, 1]) & (marked.max(1) < 130)).mean()
     assert brown > 0.15 and max(place.share for place in places) < 0.2 and len(model.examples(look)) == 6
-    assert model.locate(hc.load_images("sample-photos")[0], "a spoon").probability > 0.5
+    # The patches' components are the leaves', so a thing from another subject is found less surely.
+    spoon, giraffe = (model.locate(hc.load_images("sample-photos")[0], each) for each in ("a spoon", "a giraffe"))
+    assert spoon.probability > 0.25 and giraffe.probability < 0.05
 
 
 def test_the_samples_bank(sample):
@@ -53,8 +55,8 @@ def test_the_samples_bank(sample):
     fix = model.intervene(test, {"animal": 0})
     assert fix.activations_before[:, branch("animal")].any() and not fix.activations[:, branch("animal")].any()
     assert np.array_equal(fix.activations[:, branch("vehicle")], fix.activations_before[:, branch("vehicle")])
-    animals, active = ~np.isin(test.labels, ["airplane", "automobile", "ship", "truck"]), fix.activations_before > 0
-    assert (active[:, model.concepts_.index("animal")] == animals).mean() > 0.85
+    animals, seen = ~np.isin(test.labels, ["airplane", "automobile", "ship", "truck"]), model.concept_proba(test) > 0.5
+    assert (seen[:, model.concepts_.index("animal")] == animals).mean() > 0.85
 
 
 def test_a_folder_and_nothing_else(tmp_path, few):

@@ -139,7 +139,7 @@ def test_the_commands(tmp_path, monkeypatch, short_lift):
     good, model = table.dropna(subset="sure"), hc.load("m.safetensors")
     assert len(good) == len(table) - 1 and good.sure.tolist() == model.is_sure(good.image).tolist() and good.sure.any()
     assert good.possible.str.split("; ").tolist() == model.refer(good.image).possible.tolist()
-    model.ban(model.concepts_[0]), model.save("m.safetensors")
+    model.ban(model.concepts_[0], refit=False), model.save("m.safetensors")
     stale = run("predict m.safetensors photos --skip-unreadable")
     assert "hypcbm calibrate" in stale.stderr and "sure" not in stale.stdout
     assert "is an input" in run("calibrate m.safetensors photos -o m.safetensors").stderr

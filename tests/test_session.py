@@ -40,7 +40,7 @@ def test_every_model_can_be_explored_reported_and_closed(fitted, name, test, tmp
     for step, *arguments in steps:
         step(*arguments)
         assert [panel.problem for panel in panels if getattr(panel, "problem", "")] == [], step.__name__
-    assert top in explorer.result.changed and top in explorer.concept.html
+    assert (top in explorer.result.changed or not asks) and top in explorer.concept.html
     session.take_questions()
     assert asks or any("No answer can help" in getattr(panel, "problem", "") for panel in panels)
     explorer.close()

@@ -367,11 +367,11 @@ def test_questions_put_an_error_right(explore):
           (drawn = frame).ringed.forEach((name) => ringed.add(name)); }}); }"""
     )
     asked = []
-    for key in ("s", None, None, None):
+    for key in ("s", None, None, None, None, None):
         asked.append(page.locator(".hc-asked b").inner_text())
         page.keyboard.press(key or "ny"[truth in links[asked[-1]].classes])
         expect(page.locator(".hc-asked")).not_to_have_text(f"Can you see {asked[-1]}?")
-    assert len(set(asked)) == 4
+    assert len(set(asked)) == 6
     expect(page.locator(".hc-prediction")).to_have_text(truth)
     page.wait_for_function("names => [...ringed].some(name => !names.includes(name))", arg=asked)
     lab.run(page, page.locator(".hc pre").text_content())

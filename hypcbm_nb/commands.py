@@ -6,7 +6,7 @@
 __all__ = ['demo', 'locate', 'fit', 'predict', 'evaluate', 'explore', 'embed', 'cache', 'concepts', 'audit', 'check', 'reliance',
            'export', 'check_device', 'calibrate', 'summary', 'explain_model']
 
-# %% ../nbs/api/command_line/commands.ipynb #b8bc7bdf
+# %% ../nbs/api/command_line/commands.ipynb #4de8bc0a
 import atexit
 import functools
 import os
@@ -27,7 +27,7 @@ import torch
 
 import hypcbm_nb as hc
 from .backbones.embedding import EmbeddedImages
-from .bottleneck.examples import unpack
+from .bottleneck.examples import fingerprints, unpack
 from .checks.findings import need_files, write_sheet
 from .common.devices import named_device
 from .common.errors import warn
@@ -174,7 +174,7 @@ def locate(model: str, image: str, concepts: tuple[str, ...], out: str, device: 
         raise ValueError("No concept speaks for this image's prediction. Name the phrases to look for.")
     _write_maps(loaded, picture, names, Path(out), overwrite)
 
-# %% ../nbs/api/command_line/commands.ipynb #af687851
+# %% ../nbs/api/command_line/commands.ipynb #9f92cdcb
 def fit(
     data: str, concepts: tuple[str, ...], kind: str, eta: str, test_size: float | None, out: str, **options: Any
 ) -> None:
@@ -198,6 +198,9 @@ def fit(
         if test is not None:
             predict_together(model, test, ranks)
         return
+    # By this the explorer tells photos that are new in the folder.
+    if (prints := fingerprints(images)) is not None and (learned := model.bottleneck_.trained_on) is not None:
+        model.bottleneck_ = replace(model.bottleneck_, held_out=prints[~torch.isin(prints, learned.cpu())])
     print(
         f"Fitted {len(train)} images of {len(model.classes_)} classes with {len(model.concepts_)} concepts. Saved to "
         f"{model.save(out, examples=options.get('examples') or None)}"
@@ -300,16 +303,12 @@ def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...],
         print(f"\n{name}\n{table.to_string(index=False, float_format='{:.4g}'.format)}", flush=True)
     print(f"\nTables, figures and settings are in {out}")
 
-# %% ../nbs/api/command_line/commands.ipynb #06f85d10
-def _model_for(data: str, fitting: dict[str, Any]) -> str:
+# %% ../nbs/api/command_line/commands.ipynb #b7f3af34
+def _model_for(data: str) -> str:
     if data.endswith(".safetensors"):
         raise ValueError(f"Name the images as well: hypcbm explore {data} FOLDER.")
-    out = f"{Path(data).resolve().stem or 'model'}.safetensors"
-    if Path(out).exists():
+    if Path(out := f"{Path(data).resolve().stem or 'model'}.safetensors").exists():
         print(f"Opening {out}. It keeps its own concepts and backbone; to fit anew, delete it.")
-    else:
-        fitting.update(data=data, out=out)
-        fit(**fitting)
     return out
 
 
@@ -327,11 +326,19 @@ def explore(model: str, data: str | None, port: int, browser: bool, report: str 
         check_output(report, [".html", ".htm"], _inputs(options, model, data), options["overwrite"])
     if options["changed"] and not unnamed:
         raise ValueError(f"--{options['changed'][0]} is for a new fit, but '{model}' is fitted already.")
-    with noting(notices := list[str]()):
-        model, data = (_model_for(model, options["fitting"]), model) if data is None else (model, data)
-    for notice in notices:
-        warn(notice)
+    model, data = (_model_for(model), model) if data is None else (model, data)
+    notices, unfitted = list[str](), unnamed and not Path(model).exists()
+
+    def prepare() -> list[str]:
+        if unfitted:
+            with noting(notices):
+                fit(**options["fitting"] | {"data": data, "out": model})
+            for notice in notices:
+                warn(notice)
+        return notices
+
     if report:
+        prepare()
         loaded = hc.load(model, device=options["device"])
         with guard:
             shown = remembered_split(loaded, hc.load_images(data, **reading))[1]
@@ -339,13 +346,19 @@ def explore(model: str, data: str | None, port: int, browser: bool, report: str 
         return
     arguments: dict[str, Any] = {"model": model, "data": data, "reading": reading, "against": options["against"]}
     # Any fault in the inputs shows here, and not as a blank page.
-    session = open_session(**arguments, device=options["device"])
-    if unnamed and session.original.training_ is None:
-        raise ValueError(f"'{model}' was fitted on other images. Move it, or name a model: hypcbm explore MODEL DATA.")
-    for notice in set(session.notices) - set(notices):
-        warn(notice)
-    del session
-    serve(arguments | {"device": options["device"]}, port, browser, notices)
+    if unfitted:
+        with noting([]):  # The fit says it again.
+            as_images(data, **{name: value for name, value in reading.items() if not name.startswith("annotations")})
+    else:
+        session = open_session(**arguments, device=options["device"])
+        if unnamed and not session.training.any():
+            raise ValueError(
+                f"'{model}' was fitted on other images. Move it, or name a model: hypcbm explore MODEL DATA."
+            )
+        for notice in session.notices:
+            warn(notice)
+        del session
+    serve(arguments | {"device": options["device"]}, port, browser, prepare)
 
 # %% ../nbs/api/command_line/commands.ipynb #5cac2be7
 def embed(data: str, **options: Any) -> None:

@@ -17,7 +17,6 @@ from hypcbm_nb.checks.copies import Copies
 from hypcbm_nb.checks.shortcuts import Shortcuts
 from hypcbm_nb.cli import main
 from hypcbm_nb.data.cues import find_cues
-from hypcbm_nb.widgets import views
 
 check = partial(hc.check_data, backbone=toys.backbone())
 PINK, TWINS = {"rust": (250, 170, 190)}, {"plain": None, "rust": None}
@@ -181,12 +180,12 @@ def test_the_audit_tells_a_used_cue_from_an_idle_one_and_its_ban_is_the_explorer
     used = of(guilty.audit(test), "background").iloc[0]
     assert used.used and used.ban and not guilty.edits_
     session = hc.widgets.Session(guilty, test)
-    session.run_audit()
-    session.open_finding(0)
-    assert views.bar(session)["remedy"] == list(used.ban)
-    session.apply_remedy()
+    session.checking.run_checks()
+    session.checking.open_finding(0)
+    session.checking.apply_remedy(0)
+    assert [edit.concept for edit in guilty.edits_] == list(used.ban)
     assert f"from 100% to {guilty.score(test):.0%}" in used.finding and guilty.score(test) < 0.8
-    assert not views.bar(session)["remedy"]
+    assert session.checking.remedy(0)[1].endswith(f"Right before: 24 of 24. Now: {24 * guilty.score(test):.0f} of 24.")
 
 
 def test_the_audit_names_misfiled_photos_and_counts_idle_concepts_once(faulty):

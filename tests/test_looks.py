@@ -228,12 +228,12 @@ def test_a_set_that_stays_on_disk_gives_the_same_model_and_opens_in_the_explorer
     np.testing.assert_allclose(stored.predict_proba(TEST), model.predict_proba(TEST), atol=1e-3)
     explorer = hc.explore(stored, TEST)
     session = explorer.session
-    session.select(look := top(model, "rust"))
-    session.order_by("useful")
-    session.run_audit()
-    session.rename(look, "mine")
+    session.looking.select(look := top(model, "rust"))
+    session.looking.order_by("useful")
+    session.checking.run_checks()
+    session.editing.rename(look, "mine")
     assert session.selection.selected == "mine" and "hc-crops" in explorer.concept.html and explorer.disk.scene["crops"]
-    session.ban("mine")
+    session.editing.ban("mine")
     assert not any(panel.problem for panel in (explorer.image, explorer.concept, explorer.disk))
     assert "hc-pictured" in hc.write_report(stored, TEST, tmp_path / "report.html").read_text("utf-8")
     explorer.close()

@@ -115,16 +115,16 @@ def test_a_bad_output_is_refused_before_any_work(folder, line, monkeypatch):
 
 def test_save_after_a_new_fit_leaves_the_earlier_copy(folder):
     session = hc.widgets.Session(model := spots.model(), spots.images(2))
-    session.ban(model.concepts_[-1])
-    session.save()
+    session.editing.ban(model.concepts_[-1])
+    session.saving.save()
     model.fit(spots.images())
-    session.save()
+    session.saving.save()
     assert [len(hc.load(f"model-edited{end}.safetensors").edits_) for end in ("", "-2")] == [1, 0]
 
 
 def test_a_new_fit_leaves_the_draft(folder):
     session = open_session("m.safetensors", "photos", backbone=spots.backbone())
-    session.ban(session.model.concepts_[-1])
+    session.editing.ban(session.model.concepts_[-1])
     session.original.fit(spots.images())
     assert len(hc.load(session.file.draft).edits_) == 1
 
@@ -145,8 +145,8 @@ def test_a_private_file_stays_private_and_so_are_its_copies(folder):
     (folder / "m.safetensors").chmod(0o600)
     spots.model().save("m.safetensors")
     session = open_session("m.safetensors", "photos", backbone=spots.backbone())
-    session.ban(session.model.concepts_[-1])
-    session.save()
+    session.editing.ban(session.model.concepts_[-1])
+    session.saving.save()
     assert [stat.S_IMODE(file.stat().st_mode) for file in folder.glob("*.safetensors")] == [0o600] * 3
 
 

@@ -50,7 +50,7 @@ class Residual(Part):
     weight: Tensor
     mean: Tensor
 
-# %% ../../nbs/api/bottleneck/core.ipynb #e8ae62d7
+# %% ../../nbs/api/bottleneck/core.ipynb #c8d36855
 @dataclass(frozen=True, eq=False, repr=False)
 class Bottleneck(Part):
     """All that prediction, explanation and intervention need.
@@ -93,6 +93,9 @@ class Bottleneck(Part):
     attributes: dict[str, dict[Any, str]] = field(default_factory=dict)
     referral: Referral | None = None
     imitation: Imitation | None = None
+    # Each training image's fingerprint beside its label's, and the fingerprints of the images that the fit held out.
+    trained_as: Tensor | None = None
+    held_out: Tensor | None = None
 
     @cached_property
     def place(self) -> dict[str, int]:

@@ -6,7 +6,7 @@
 __all__ = ['SHOWN', 'Doubt', 'strongest', 'never_or_always', 'repeats', 'tracks_a_class', 'against_links', 'unstable',
            'against_annotations', 'by_association']
 
-# %% ../../nbs/api/checks/doubts.ipynb #8d1d388c
+# %% ../../nbs/api/checks/doubts.ipynb #4cec5028
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
 from ..common.blocks import block_size
-from ..common.errors import listing
+from ..common.errors import counted, listing
 from ..concepts.selection import class_rates
 
 # %% ../../nbs/api/checks/doubts.ipynb #fbcd82db
@@ -99,7 +99,7 @@ def against_links(present: Tensor, targets: Tensor, links: Tensor, classes: Sequ
             doubt = max(doubt, 0.6 if not mine and own[targets].sum() >= 20 else 0)
             yield Doubt(column, doubt, "contradicts its links", finding, strongest(present[:, column], others[targets]))
 
-# %% ../../nbs/api/checks/doubts.ipynb #366e033d
+# %% ../../nbs/api/checks/doubts.ipynb #ebab6715
 def unstable(present: Tensor, changed: Tensor, rows: Tensor, change: str) -> Iterator[Doubt]:
     """Concepts that come and go when the images in `rows` are changed. `changed` is their new probabilities."""
     moved = (changed - present[rows]).abs()
@@ -117,7 +117,8 @@ def against_annotations(present: Tensor, answers: Tensor) -> Iterator[Doubt]:
     false, missed, right = shown & (answers == 0), ~shown & (answers == 1), (shown & (answers == 1)).sum(0)
     for column in (false | missed).any(0).nonzero()[:, 0].tolist():
         wrong, lost, hits = int(false[:, column].sum()), int(missed[:, column].sum()), int(right[column])
-        finding = f"By the annotations it is rightly seen in {hits} images, falsely in {wrong}, and missed in {lost}."
+        rightly = counted(hits, "image")
+        finding = f"By the annotations it is rightly seen in {rightly}, falsely in {wrong}, and missed in {lost}."
         rows = strongest((present[:, column] - answers[:, column]).abs().nan_to_num(), (false | missed)[:, column])
         doubt = _graded((wrong + lost) / (wrong + lost + 2 * hits + 1), 0.4, 1, 0.89)
         yield Doubt(column, doubt, "disagrees with annotations", finding, rows)
@@ -129,8 +130,8 @@ def by_association(present: Tensor, leads: Tensor) -> Iterator[Doubt]:
     means = (leads * shown).sum(0) / shown.sum(0)
     for column in means.isfinite().nonzero()[:, 0].tolist():
         finding = (
-            f"In the {int(shown[:, column].sum())} images where it is seen, every region looks more like something "
-            "else. It may be guessed from what goes with it."
+            f"In the {counted(int(shown[:, column].sum()), 'image')} where it is seen, every region looks more like "
+            "something else. It may be guessed from what goes with it."
         )
         rows = strongest(-leads[:, column], shown[:, column])
         yield Doubt(column, _graded(float(means[column]), 0.62, 0.3, 0.8), "by association", finding, rows)

@@ -46,7 +46,7 @@ def is_class_word(text: str, words: set[str]) -> bool:
     """Whether a phrase is one of `class_words`, in the singular or the plural."""
     return any(a in (b, f"{b}s", f"{b}es") for word in words for a, b in itertools.permutations((bare(text), word)))
 
-# %% ../../nbs/api/concepts/discovery.ipynb #02231364
+# %% ../../nbs/api/concepts/discovery.ipynb #fbbeb30f
 # Siblings exclude each other if at most this share of the photos that show one show two.
 _OVERLAP = 0.05
 # A head can be both striped and crested, though none in these photos is.
@@ -88,8 +88,8 @@ def _warn_about_classes(shown: Tensor, targets: Tensor, classes: Sequence[Any]) 
     pairs = (torch.cdist(rates, rates, p=torch.inf) < chance).triu(1).nonzero().tolist()
     if alike := [f"{classes[a]} and {classes[b]}" for a, b in pairs]:
         warn(
-            f"Some classes look alike: no concept found tells apart {listing(alike)}. Pass phrases for the "
-            "difference as candidates=, or teach it by examples with model.teach."
+            f"Some classes look alike: no concept found tells apart {listing(alike)}. Teach the "
+            "difference by examples, or fit with phrases of your own for it."
         )
 
 # %% ../../nbs/api/concepts/discovery.ipynb #083a9bff

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BudgetedModel', 'ScoredCBM']
 
-# %% ../../nbs/api/models/budgeted.ipynb #8e408f60
+# %% ../../nbs/api/models/budgeted.ipynb #b70082cf
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -20,9 +20,10 @@ from ..bottleneck.fitting import HeadFitter, assemble
 from ..bottleneck.links import with_measured_links
 from ..bottleneck.scorers import CosineScorer, Scorer
 from .estimator import ConceptModel, fitted_part
+from .refitting import from_head, states_of
 from ..sparse.head import Head, check_budgets
 
-# %% ../../nbs/api/models/budgeted.ipynb #4ba4afe9
+# %% ../../nbs/api/models/budgeted.ipynb #583f076c
 @dataclass(eq=False, repr=False)
 class BudgetedModel(ConceptModel):
     """A model whose head is a sparse elastic net.
@@ -89,24 +90,10 @@ class BudgetedModel(ConceptModel):
         twin, fitted = copy.copy(self), replace(self.bottleneck_, tree=self.tree_.extended())
         twin.budget = budget
         if budget != self.budget:
-            states = [fitted]
-            while states[0].edits:
-                states.insert(0, states[0].edits[-1].reverted(states[0]))
+            states = states_of(fitted)
             if budget not in path:
                 path = path | twin.head_fitter().path(states[0], [budget])
-            fitted = replace(states[0], head=path[budget], path=path)
-            for edit, state in zip(self.edits_, states[1:], strict=True):
-                # A new class has no weights at all until it is fitted.
-                again = replace(
-                    edit,
-                    refit=edit.refit and (self.can_refit or bool(edit.new_class)),
-                    fixed=None,
-                    broken=None,
-                    held_out=0,
-                )
-                fitted = again.settled(
-                    replace(state, head=fitted.head, path=path, edits=fitted.edits), twin.head_fitter
-                )
+            fitted = from_head(states, path, budget, twin.head_fitter, self.can_refit)
         twin.bottleneck_ = fitted
         return twin
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fitted_part', 'ConceptModel']
 
-# %% ../../nbs/api/models/estimator.ipynb #b48f2014
+# %% ../../nbs/api/models/estimator.ipynb #0b216b4b
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -29,6 +29,7 @@ from ..backbones.places import without_folders
 from ..bottleneck import explanation, location
 from ..bottleneck.attributes import annotated_attributes, attributes_of, read_attributes
 from ..bottleneck.core import Bottleneck
+from ..bottleneck.drift import label_prints
 from ..bottleneck.examples import Examples, is_single, left_stored, rows_of
 from ..bottleneck.fitting import HeadFitter
 from ..bottleneck.gallery import MOST_CROPS, Crops, Gallery, crops_as_html, crops_of, packed_crops
@@ -55,8 +56,9 @@ from ..lifts.registry import load_backbone
 from ..looks.proposals import proposed_name
 from . import editing, referring
 from .discovery import default_bank
-from .history import History, add_watcher, apex_of, notify, replayed, with_effect
+from .history import LAST_SAVED, History, add_watcher, apex_of, notify, replayed, with_effect
 from .preparation import as_learned, checked_task, examples_again, training_part
+from .refitting import refitted
 from ..storage.files import write_model
 from ..storage.onnx_files import export_onnx
 
@@ -86,7 +88,7 @@ def _plain(value: Any) -> Any:
         return without_folders(value)
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
 
-# %% ../../nbs/api/models/estimator.ipynb #10eefdad
+# %% ../../nbs/api/models/estimator.ipynb #7a02a02a
 @dataclass(eq=False, repr=False)
 class ConceptModel(ClassifierMixin, BaseEstimator):
     """The base of every model: it predicts, explains, takes interventions and edits, and saves.
@@ -141,6 +143,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     tag: ClassVar[str]
     # The photos at hand, which crops are cut from.
     _galleries = tuple[Gallery, ...]()
+    _photos = cast(ImageSet | None, None)
     # The photos that calibrate referral.
     _aside = cast(Calibration | None, None)
     classes_, concepts_, bank_, tree_ = map(fitted_part, ("classes", "concepts", "bank", "tree"))
@@ -195,7 +198,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         self._galleries = () if examples.images is None else (Gallery(examples.images, examples.features),)
         note, familiarity = explanation.method_note(self.tag, backbone), examples.familiarity(backbone)
         listed = annotated_attributes(getattr(examples.images, "annotations", None), fitted.concepts)
-        fitted = replace(fitted, attributes=listed)
+        fitted = replace(fitted, attributes=listed, trained_as=label_prints(task.data, task.labels))
+        self._photos = replace(task.data, labels=task.labels) if isinstance(task.data, ImageSet) else None
         fitted, self._aside = replace(fitted, classes=task.classes, note=note, familiarity=familiarity), aside
         self.bottleneck_ = referring.calibrated(fitted, aside, risk)
         warn_of_worst(backbone, examples)
@@ -451,9 +455,25 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         data, labels, weights = training_part(*as_learned(self.bottleneck_, X, y), sample_weight)
         self.training_, self._aside = examples_again(fitted := self.bottleneck_, data, labels, weights, self._aside)
         self._galleries = (Gallery(fitted.images(data), fitted.stored(data)),) if isinstance(data, ImageSet) else ()
+        self._photos = replace(fitted.images(data), labels=labels) if isinstance(data, ImageSet) else None
         if fitted.familiarity is None:
             known = replace(fitted, familiarity=self.training_.familiarity(self.backbone_))
             self._become(replace(self._history, present=known))
+        return self
+
+    @property
+    def training_photos(self) -> ImageSet | None:
+        """The photos of the fit or of `use_training_data`, with those that calibrate."""
+        return self._photos
+
+    def refit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from other photos or labels, and keep the edits. If any is of a look, the looks stay as they are."""
+        return self.become(refitted(self, X, y, sample_weight))
+
+    def become(self, other: Self) -> Self:
+        """Take on the whole state of a copy, and tell the watchers."""
+        vars(self).update(vars(other))
+        notify(self)
         return self
 
     def head_fitter(self) -> HeadFitter:
@@ -502,6 +522,14 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     def rename(self, concept: str, name: str, *, held_out: Any = None) -> Edit:
         """Call a concept by another name. The old one still resolves, and no score changes."""
         return self._commit(editing.renaming(self.bottleneck_, concept, name), held_out)
+
+    def merge(self, concept: str, other: str, *, held_out: Any = None) -> Edit:
+        """Widen a look so that it holds an `other` too, which loses its weights, and refit the head."""
+        return self._commit(editing.merging(self.bottleneck_, concept, other), held_out)
+
+    def split(self, concept: str, *, held_out: Any = None) -> Edit:
+        """Put two narrower looks in the place of one, and refit the head. The edit's `grown` names them."""
+        return self._commit(editing.splitting(self.bottleneck_, concept), held_out)
 
     def add_concept(self, phrase: str, parents: Any = (), *, held_out: Any = None) -> Edit:
         """Add a phrase, under `parents` if given, and refit the head."""
@@ -572,7 +600,8 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
             fitted = replace(fitted, crops=packed_crops(fitted, self._galleries) if examples else {})
         parameters = self.get_params(deep=False).items()
         plain = {key: _plain(value) for key, value in parameters if key not in ("concepts", "backbone", "device")}
-        return write_model(path, self.tag, plain, fitted)
+        LAST_SAVED[self] = (file := write_model(path, self.tag, plain, fitted)).absolute(), self.bottleneck_
+        return file
 
     def export_onnx(self, path: PathLike) -> Path:
         """Write an ONNX file that goes from pixels to class probabilities and concept activations, edits included."""

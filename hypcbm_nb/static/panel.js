@@ -10,15 +10,17 @@ function patch(node, wanted) {
   if (node.matches(".hc-heat") !== wanted.matches(".hc-heat")) return node.replaceWith(wanted);
   if (node.matches(".hc-heat")) return;
   const { value, checked } = wanted;
+  // What is being typed must outlast a redraw that is about something else.
+  const typing = node.matches("[type=text]:focus") && node.dataset.args === wanted.dataset.args && node.typed;
   for (const { name } of [...node.attributes]) {
-    if (name !== "open" && !wanted.hasAttribute(name)) node.removeAttribute(name);
+    if (name !== "open" && !(name === "src" && wanted.dataset.thumb) && !wanted.hasAttribute(name)) node.removeAttribute(name);
   }
   for (const { name, value } of wanted.attributes) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
   patchChildren(node, wanted);
   // An answer to an earlier key must not undo a later one.
-  const inUse = node.matches(":active, [type=search]:focus") || (node.matches(":focus") && node.unanswered);
+  const inUse = typing || node.matches(":active, [type=search]:focus") || (node.matches(":focus") && node.unanswered);
   if (node.type === "checkbox") node.checked = checked;
   else if (node.matches("input:not([type=file]), select") && !inUse) node.value = value;
 }
@@ -40,13 +42,13 @@ function keepingFocus(root, change) {
   (heir ?? root).focus({ preventScroll: true });
 }
 
-// Dragging over the photo draws a box, which is reported in the photo's own pixels.
-function markRegions(root, marked) {
+// Dragging over the photo draws a box, which is reported in the photo's own pixels. A click points at a spot.
+function markRegions(root, marked, pointed) {
   root.addEventListener("pointerdown", (down) => {
-    const photo = down.target.closest("[data-regions]");
+    const photo = down.target.closest("[data-regions], [data-spots]");
     if (!photo || down.button) return;
     down.preventDefault();
-    const [frame, [key, ...size]] = [photo.getBoundingClientRect(), JSON.parse(photo.dataset.regions)];
+    const [frame, [key, ...size]] = [photo.getBoundingClientRect(), JSON.parse(photo.dataset.regions ?? "[]")];
     const within = (value) => Math.min(1, Math.max(0, value));
     const share = ({ clientX, clientY }) => [within((clientX - frame.left) / frame.width), within((clientY - frame.top) / frame.height)];
     const span = (event) => [Math.min, Math.max].flatMap((pick) => share(down).map((start, axis) => pick(start, share(event)[axis])));
@@ -56,36 +58,48 @@ function markRegions(root, marked) {
     photo.setPointerCapture(down.pointerId);
     on("pointermove", (event) => {
       const [left, top, right, bottom] = span(event);
-      box.hidden = false;
+      box.hidden = !size.length;
       box.style.inset = [top, 1 - right, 1 - bottom, left].map((part) => `${100 * part}%`).join(" ");
     });
     on("pointerup", (event) => {
       const edges = span(event);
-      if (Math.min(edges[2] - edges[0], edges[3] - edges[1]) > 0.03) marked(key, !event.shiftKey, edges.map((part, i) => part * size[i % 2]));
+      const sides = [edges[2] - edges[0], edges[3] - edges[1]];
+      if (Math.max(...sides) <= 0.03 && photo.hasAttribute("data-spots")) pointed(share(down));
+      else if (Math.min(...sides) > 0.03 && size.length) marked(key, !event.shiftKey, edges.map((part, i) => part * size[i % 2]));
     });
     on("lostpointercapture", () => (drag.abort(), box.remove()));
   });
 }
 
-// Y, N and S press the buttons beside the focus. In a gallery they go on to the next image, as the arrows do.
+// Keys such as Y and N press the buttons beside the focus. In a gallery they go on to the next image, as the arrows do.
 function pressByKey(event) {
   const group = event.target.closest("[data-keys]");
   if (!group || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.matches("[type=text]")) {
+    if (event.key === "Escape") group.querySelector("[data-home]")?.focus();
+    return;
+  }
   const button = [...group.querySelectorAll("[data-key]")].find(({ dataset }) => dataset.key === event.key.toLowerCase());
   const tiles = group.matches(".hc-tile") ? [...group.parentNode.children] : [];
   const across = tiles.filter((tile) => tile.offsetTop === tiles[0].offsetTop).length;
   const step = button ? 1 : { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[event.key];
   if (!step) return;
   event.preventDefault();
-  if (!event.repeat) button?.click();
+  if (button?.matches("input")) button.focus();
+  else if (!event.repeat) button?.click();
   tiles[tiles.indexOf(group) + step]?.querySelector("button").focus();
 }
 
-function offer(name, bytes) {
-  const link = Object.assign(document.createElement("a"), { download: name, href: URL.createObjectURL(new Blob([bytes])) });
+async function offer({ name, size }, send) {
+  const pieces = [];
+  for (let start = 0; start < size; start += pieces.at(-1).byteLength) pieces.push((await send("next_piece", [start]))[1][0]);
+  const link = Object.assign(document.createElement("a"), { download: name, href: URL.createObjectURL(new Blob(pieces)) });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
+
+// Any other button does its work once, however often it is hit before the page has caught up.
+const REPEATED = /(^|\.)(step|step_error|turn_page|go_to|undo|redo|pick|mark)$/;
 
 function render({ model, el }) {
   el.innerHTML = `<section class="hc hc-panel-${model.get("_view")}" tabindex="-1" data-lm-suppress-shortcuts="true">${FRAME}</section>`;
@@ -93,11 +107,13 @@ function render({ model, el }) {
   const { ask, send, upload } = connect(model, root);
   const updateHeat = showHeat(root, maps);
   const fetchSoon = fetchHeat(root, maps, ask, updateHeat);
+  const fillThumbnails = fetchThumbnails(root, ask);
   const draw = () => {
     next.innerHTML = model.get("html");
     keepingFocus(root, () => patchChildren(root.firstChild, next.content));
     updateHeat();
     fetchSoon();
+    fillThumbnails();
   };
 
   const act = ({ dataset }, ...more) => [dataset.action, [...JSON.parse(dataset.args ?? "[]"), ...more], dataset.reveal];
@@ -109,15 +125,26 @@ function render({ model, el }) {
     for (let sent; sent !== field.latest; ) await send(...(sent = field.latest));
     field.unanswered = false;
   }
-  root.addEventListener("click", async ({ target }) => {
+  // The keys work as soon as a tab that has them is opened, and again after each step.
+  const goHome = () => root.querySelector("[data-home]")?.focus({ preventScroll: true });
+  new IntersectionObserver(([{ isIntersecting }]) => isIntersecting && document.activeElement.closest(".hc-explorer, body:not(:has(.jp-NotebookPanel))") && goHome()).observe(root);
+  root.addEventListener("click", async ({ target, detail, shiftKey }) => {
+    if (target.matches("[data-copy]")) {
+      await navigator.clipboard.writeText(root.querySelector("pre").textContent);
+      target.textContent = "Copied";
+    }
     const button = target.closest("button[data-action]");
-    if (!button) return;
+    if (!button || (!REPEATED.test(button.dataset.action) && (detail > 1 || button.unanswered))) return;
     const choice = button.hasAttribute("data-choice") ? [Number(button.parentNode.querySelector("select").value)] : [];
-    const [name, buffers] = await send(...act(button, ...choice));
-    if (buffers?.length) offer(name, buffers[0]);
+    button.unanswered = true;
+    const [answer] = await send(...act(button, ...choice, ...(button.hasAttribute("data-shift") ? [shiftKey] : [])));
+    if (answer?.size) await offer(answer, send);
+    button.unanswered = false;
+    if (button.dataset.action === "open_look") goHome();
   });
   let typing;
   root.addEventListener("input", ({ target }) => {
+    target.typed = true;
     if (target.type === "range") sendValue(target, target.valueAsNumber);
     if (target.type !== "search") return;
     clearTimeout(typing);
@@ -130,10 +157,16 @@ function render({ model, el }) {
       target.value = ""; // Or the same file could not be chosen again.
     } else if (target.type === "checkbox") send(...act(target, target.checked));
     else if (target.matches("select, [type=number]")) commit(target);
-    else if (target.type === "text") send(...act(target, target.value));
+    else if (target.type === "text" && !target.hasAttribute("data-enter")) sendText(target);
+  });
+  const sendText = (field) => ((field.typed = false), send(...act(field, field.value)));
+  root.addEventListener("keydown", async ({ target, key, isComposing }) => {
+    if (key !== "Enter" || isComposing || !target.matches("[data-enter]") || !target.typed) return;
+    await sendText(target);
+    if (!root.lastChild.textContent) goHome();
   });
   root.addEventListener("keydown", pressByKey);
-  markRegions(root, (...args) => send("mark", args, "concept"));
+  markRegions(root, (...args) => send("mark", args, "concept"), (spot) => send("point_at", spot));
   model.on("change:html", draw);
   draw();
 }

@@ -47,12 +47,14 @@ for (const card of document.querySelectorAll(".examples > section")) {
   showHeat(card, new Map(keys.map((key) => [key, picture(key)])))();
 }
 document.addEventListener("click", ({ target }) => {
-  const { action, args, example, row } = target.closest("button")?.dataset ?? {};
+  const { action, args, example, name } = target.closest("button")?.dataset ?? {};
   // A finger cannot point, so its tap is for the heat map, which must stay in view.
   if (action === "select") select(JSON.parse(args)[0], matchMedia("(hover: hover)").matches);
   if (!example) return;
   const { active, image, reasons } = report.marks[example];
-  mark({ active, image, reasons });
-  document.getElementById("lit").textContent = `image ${row}`;
+  mark({ active, image, reasons, selected: -1, branch: [], aperture: null });
+  if (reasons.length) select(report.scene.names[reasons[0]], false);
+  else document.getElementById("concept").replaceChildren(element("p", {}, "No concept counts in this photo."));
+  document.getElementById("lit").textContent = name;
   reveal(document.getElementById("disk"), Infinity);
 });

@@ -1,3 +1,4 @@
+from .album import corrected as corrected
 from .explorer import Explorer as Explorer
 from .opening import remembered_split as remembered_split
 from .panels import ConceptPanel as ConceptPanel
@@ -7,4 +8,5 @@ from .panels import ImagePanel as ImagePanel
 from .panels import InterventionPanel as InterventionPanel
 from .panels import ModelPanel as ModelPanel
 from .playground import ConePlayground as ConePlayground
+from .script import needs as needs
 from .session import Session as Session

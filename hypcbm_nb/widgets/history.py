@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Plan', 'History']
 
-# %% ../../nbs/api/widgets/history.ipynb #bc3d18f6
+# %% ../../nbs/api/widgets/history.ipynb #b7f55ed0
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -47,7 +48,7 @@ class Plan:
         outcome: Intervention = getattr(model, method)(image, self.changes, **options)
         return outcome
 
-# %% ../../nbs/api/widgets/history.ipynb #8a89c92a
+# %% ../../nbs/api/widgets/history.ipynb #a67a7294
 @dataclass
 class History:
     """`plans` ends with the one in force."""
@@ -67,6 +68,15 @@ class History:
 
     def redo(self) -> None:
         self.plans += [self.undone.pop()] if self.undone else []
+
+    def follow(self, renamed: Callable[[str], str | None]) -> None:
+        """Keep the steps through an edit of the model, without the concepts that `renamed` no longer knows."""
+
+        def again(plan: Plan) -> Plan:
+            changes = {new: value for name, value in plan.changes.items() if (new := renamed(name))}
+            return replace(plan, changes=changes, keep=tuple(filter(None, map(renamed, plan.keep))))
+
+        self.plans, self.undone = list(map(again, self.plans)), list(map(again, self.undone))
 
     def clear(self) -> None:
         """Start again, with only the choice to propagate kept."""

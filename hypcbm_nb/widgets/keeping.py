@@ -5,11 +5,13 @@
 # %% auto #0
 __all__ = ['shared_edits', 'ModelFile']
 
-# %% ../../nbs/api/widgets/keeping.ipynb #63bc970e
+# %% ../../nbs/api/widgets/keeping.ipynb #c1896d75
+import contextlib
 import glob
 import hashlib
 import itertools
 import tempfile
+from copy import copy as duplicate
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,11 @@ import filelock
 from ..bottleneck.core import Bottleneck
 from ..common.errors import listing, warn
 from ..common.files import PathLike, existing_file, write_atomically
+from ..models.history import LAST_SAVED
 from ..models.loading import load
+from .notes import notes_beside
 
-# %% ../../nbs/api/widgets/keeping.ipynb #ec00b0b7
+# %% ../../nbs/api/widgets/keeping.ipynb #f1cae07d
 def shared_edits(one: Bottleneck, other: Bottleneck) -> int:
     """How many edits the two logs start with in common."""
     same = [repr(a) == repr(b) and a.code == b.code for a, b in zip(one.edits, other.edits, strict=False)]
@@ -28,13 +32,15 @@ def shared_edits(one: Bottleneck, other: Bottleneck) -> int:
 
 
 def _same(one: Bottleneck, other: Bottleneck) -> bool:
-    return len(one.edits) == len(other.edits) == shared_edits(one, other) and one.head.weight.equal(other.head.weight)
+    held = [None if each.held_out is None else each.held_out.tolist() for each in (one, other)]
+    logs = len(one.edits) == len(other.edits) == shared_edits(one, other)
+    return logs and one.head.weight.equal(other.head.weight) and held[0] == held[1]
 
 
 def _digest(path: Path) -> str | None:
     return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
 
-# %% ../../nbs/api/widgets/keeping.ipynb #4af12eb0
+# %% ../../nbs/api/widgets/keeping.ipynb #56931025
 class ModelFile:
     """Where a model's edits go. A model with no `path` has no draft, and is saved in the working folder."""
 
@@ -67,9 +73,13 @@ class ModelFile:
             return
         self._fit = self.model.bottleneck_.path
         self._seen[draft], self._content = hashlib.sha256(content).hexdigest(), (self.model.bottleneck_, content)
+        # A model that was loaded and saved again has other bytes, so the models themselves are compared.
         for copy in self._siblings("-edited"):
-            if _digest(copy) == self._seen[draft]:
-                self.saved, self.copy, self._seen[copy] = self.model.bottleneck_, copy, self._seen[draft]
+            with contextlib.suppress(ValueError):
+                if _digest(copy) == self._seen[draft] or _same(
+                    load(copy, **options).bottleneck_, self.model.bottleneck_
+                ):
+                    self.saved, self.copy, self._seen[copy] = self.model.bottleneck_, copy, _digest(copy)
 
     @property
     def _home(self) -> Path:
@@ -96,7 +106,7 @@ class ModelFile:
     @property
     def notes(self) -> Path | None:
         """The folder for work that is no part of the model."""
-        return self.path and self.path.with_name(f"{self.path.stem}.notes")
+        return self.path and notes_beside(self.path)
 
     @property
     def _refitted(self) -> bool:
@@ -104,20 +114,27 @@ class ModelFile:
         # Each fit makes this dictionary anew, and edits hand it on.
         return self.model.bottleneck_.path is not self._fit
 
+    def expect(self, fitted: Bottleneck) -> None:
+        """Take a new fit for a change like any edit, and not for another model."""
+        self._fit = self._fit if self._refitted else fitted.path
+
     @property
     def edited(self) -> bool:
         """Whether the model differs from the one that was opened."""
         return not _same(self.model.bottleneck_, self.original)
 
     @property
-    def is_saved(self) -> bool:
-        """Whether `copy` holds the model as it is now."""
-        return self.copy is not None and _same(self.model.bottleneck_, self.saved)
+    def saved_as(self) -> Path | None:
+        """The file that holds the model as it is now, whether Save or a cell wrote it."""
+        files = ((self.copy, self.saved), LAST_SAVED.get(self.model, (None, self.saved)))
+        return next(
+            (path for path, then in files if path and path.is_file() and _same(self.model.bottleneck_, then)), None
+        )
 
     @property
     def unsaved(self) -> bool:
         """Whether there are edits that only a draft holds, if anything does."""
-        return self.edited and not self.is_saved
+        return self.edited and not self.saved_as
 
     @property
     def copy_name(self) -> Path:
@@ -131,8 +148,18 @@ class ModelFile:
         """The model as a file."""
         if self._content[0] is not self.model.bottleneck_:
             with tempfile.TemporaryDirectory() as folder:
-                self._content = (self.model.bottleneck_, self.model.save(Path(folder) / "model").read_bytes())
+                # A copy, so that this file does not count as the model's last save.
+                self._content = (
+                    self.model.bottleneck_,
+                    duplicate(self.model).save(Path(folder) / "model").read_bytes(),
+                )
         return self._content[1]
+
+    def for_code(self, name: str, content: bytes) -> Path:
+        """Write a file that a script needs, where no later save removes it. Its `name` must follow from its content."""
+        if not (path := self._home.with_name(f"{self._home.stem}.code") / name).exists():
+            write_atomically(path, content, like=self.path)
+        return path
 
     def keep(self) -> None:
         """Bring the draft up to date. If another tab has written to it, save a copy instead from now on."""

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['noting', 'remembered_split', 'open_session']
 
-# %% ../../nbs/api/widgets/opening.ipynb #b4779a80
+# %% ../../nbs/api/widgets/opening.ipynb #ac6f332a
 import os
 import warnings
 from collections.abc import Iterator
@@ -17,9 +17,10 @@ import numpy as np
 
 from ..common.errors import HypCBMWarning, warn
 from ..common.files import PathLike
-from ..data.dataset import ImageSet
+from ..data.dataset import ImageSet, without_unlabelled
 from ..data.load import load_images
 from ..models.loading import load
+from .album import corrected
 from .keeping import ModelFile
 from .scoring import trained_rows
 from .session import Session
@@ -50,27 +51,22 @@ def remembered_split(model: Any, data: ImageSet) -> tuple[ImageSet | None, Image
         return data[trained], data[unseen] if unseen.any() else data[trained]
     return data.split() if trained is None and "train" in parts and len(parts) > 1 else (None, data)
 
-# %% ../../nbs/api/widgets/opening.ipynb #9b9eaa78
-def _give_training_data(model: Any, train: ImageSet | None) -> bool:
-    known = model.bottleneck_.trained_on
+# %% ../../nbs/api/widgets/opening.ipynb #971ec9f2
+def _give_training_data(model: Any, train: ImageSet | None) -> None:
     if train is None:
         warn("The training images are not among these, so bans do not refit the model, and it cannot be taught.")
-        return False
+        return
     try:
         model.use_training_data(train)
-    except ValueError as error:
-        warn(f"Bans do not refit the model, and it cannot be taught. {error}")
-        return False
-    if known is not None and len(train) < len(known):
-        warn(f"Only {len(train):,} of the {len(known):,} training images are here. Refits use those.")
-    return True
+    except ValueError:
+        warn("The photos have other classes than the model. Until it is refitted, it cannot be taught.")
 
 
 def _absolute(source: PathLike) -> str:
     """A path that works from any folder. The name of a data set stays as it is."""
     return str(path.absolute()) if (path := Path(source).expanduser()).exists() else str(source)
 
-# %% ../../nbs/api/widgets/opening.ipynb #4ce381dd
+# %% ../../nbs/api/widgets/opening.ipynb #6ab036ca
 def open_session(
     model: PathLike, data: Any, reading: dict[str, Any] | None = None, against: Any = None, **options: Any
 ) -> Session:
@@ -83,18 +79,15 @@ def open_session(
         file = ModelFile.open(model, **options)
         images = data if isinstance(data, ImageSet) else load_images(data, **reading)
         train, test = remembered_split(file.model, images)
-        refits = _give_training_data(file.model, train)
+        _give_training_data(file.model, train and corrected(train, str(file.path)))
         if train is None and file.original.trained_on is None:
             warn("This file does not say which images trained the model. If these did, the counts flatter it.")
         other = load(against, **options) if isinstance(against, str | os.PathLike) else against
-        session = Session(file.model, test, against=other, file=file)
+        session = Session(file.model, test, against=other, file=file, others=without_unlabelled(images))
     session.notices += notices
     if isinstance(data, str | os.PathLike):
         reading |= {key: _absolute(reading[key]) for key in ("root", "annotations") if key in reading}
         given = "".join(f", {key}={value!r}" for key, value in reading.items())
-        session.loading = [
-            f"model = hc.load({str(file.path)!r})",
-            f"train, data = hc.widgets.remembered_split(model, hc.load_images({_absolute(data)!r}{given}))",
-            *["model.use_training_data(train)"] * refits,
-        ]
+        session.script.source = f"hc.load_images({_absolute(data)!r}{given})"
+        session.script.rows = {name: row for row, name in enumerate(images.names)}
     return session

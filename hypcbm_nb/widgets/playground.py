@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConePlayground']
 
-# %% ../../nbs/api/widgets/playground.ipynb #66b0ef44
+# %% ../../nbs/api/widgets/playground.ipynb #4c8200b3
 import math
 from typing import Any
 
@@ -16,7 +16,7 @@ import traitlets
 from ..geometry.activation import cone_activation
 from ..geometry.cones import half_aperture
 from ..geometry.lorentz import from_poincare, to_poincare
-from .panels import static
+from .views import static
 
 # %% ../../nbs/api/widgets/playground.ipynb #0835b0ff
 _GRID = 160

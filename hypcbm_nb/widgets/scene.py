@@ -21,7 +21,7 @@ from .session import Session
 def _coordinates(places: list[complex | None]) -> list[list[float] | None]:
     return [None if place is None else [round(place.real, 9), round(place.imag, 9)] for place in places]
 
-# %% ../../nbs/api/widgets/scene.ipynb #8ccaff10
+# %% ../../nbs/api/widgets/scene.ipynb #03a572a4
 _PICTURED = 150
 
 
@@ -71,7 +71,7 @@ class DiskScene:
         lit = np.flatnonzero(strength)
         moved, reasons = result.activations - result.activations_before, session.explanation.contributions
         branch = model.preview({selected: 0}, plan.propagate, plan.keep)[selected] if selected else []
-        asked = None if session.selection.skipped is None else session.question
+        asked = None if session.selection.skipped is None else session.correcting.question
         marks = {
             "active": [[self.place[model.concepts_[column]], round(float(strength[column]), 2)] for column in lit],
             "silenced": [self.place[model.concepts_[column]] for column in np.flatnonzero(moved < 0)],

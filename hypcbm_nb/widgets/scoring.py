@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['trained_rows', 'Scoring', 'Effect', 'effect', 'Timeline']
 
-# %% ../../nbs/api/widgets/scoring.ipynb #79bbdbb5
+# %% ../../nbs/api/widgets/scoring.ipynb #57aa3272
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
@@ -15,11 +15,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..backbones.stored import Features
+from ..backbones.stored import Features, subset
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.examples import fingerprints
 from ..bottleneck.scorers import Scorer
 from ..common.devices import Array, to_numpy
+from ..common.errors import counted
+from ..common.progress import progress
 from ..correct.edits import Shown
 from ..data.dataset import ImageSet
 from ..sparse.head import Head
@@ -31,30 +33,47 @@ def trained_rows(bottleneck: Bottleneck, data: ImageSet) -> Array | None:
         return None
     return np.isin(to_numpy(prints), to_numpy(bottleneck.trained_on))
 
-# %% ../../nbs/api/widgets/scoring.ipynb #9ec99e03
+# %% ../../nbs/api/widgets/scoring.ipynb #5d85ae94
 # Up to this many scores are kept. Beyond it, a concept is scored when it is looked at.
 _HELD_SCORES = 50_000_000
 
 
-class Scoring:
-    """A bottleneck's scores and predictions for some images. Tensors stay on the model's device."""
+def _decide_alike(one: Bottleneck, other: Bottleneck) -> bool:
+    same = one.scorer is other.scorer and one.scale is other.scale and one.residual is other.residual
+    return (
+        same and not other.closure and one.head.weight.equal(other.head.weight) and one.head.bias.equal(other.head.bias)
+    )
 
-    def __init__(self, data: ImageSet, bottleneck: Bottleneck) -> None:
+
+class Scoring:
+    """A bottleneck's scores and predictions for some images. Those that are `left_out` are not counted."""
+
+    def __init__(self, data: ImageSet, bottleneck: Bottleneck, left_out: Array | None = None) -> None:
         self.data, self.bottleneck = data, bottleneck
+        self.left_out = np.zeros(len(data), bool) if left_out is None else left_out
         self._ranked: tuple[str, Tensor | None] = ("", None)
 
     def of(self, bottleneck: Bottleneck) -> "Scoring":
         """The same images under another bottleneck."""
         if bottleneck is self.bottleneck:
             return self
-        old, new = self.bottleneck, Scoring(self.data, bottleneck)
+        old, new = self.bottleneck, Scoring(self.data, bottleneck, self.left_out)
         unchanged = {
             "features": old.scorer.backbone is bottleneck.scorer.backbone,
             "targets": np.array_equal(old.classes, bottleneck.classes),
             "trained": old.trained_on is bottleneck.trained_on,
             "margins": old.scorer is bottleneck.scorer,
+            "novelty": old.familiarity is bottleneck.familiarity,
+            "_passed": _decide_alike(old, bottleneck),
         }
         vars(new).update({name: value for name, value in vars(self).items() if unchanged.get(name)})
+        return new
+
+    def relabelled(self, data: ImageSet, left_out: Array) -> "Scoring":
+        """The same images under other labels."""
+        new = Scoring(data, self.bottleneck, left_out)
+        stale = (*vars(new), "targets", "counted", "curve")
+        vars(new).update({name: value for name, value in vars(self).items() if name not in stale})
         return new
 
     @cached_property
@@ -84,13 +103,24 @@ class Scoring:
     @cached_property
     def counted(self) -> Array:
         """The images that counts are taken on: those that the model has not learned from, or else all."""
-        return np.ones(len(self.data), bool) if self.learned.all() else ~self.learned
+        return next((rows for rows in (self.unseen, ~self.left_out) if rows.any()), self.left_out)
+
+    @property
+    def unseen(self) -> Array:
+        """The images that can measure the model."""
+        return np.asarray(~self.learned & ~self.left_out)
 
     @property
     def counted_on(self) -> str:
         """Those images in words."""
-        kind = "training " if self.learned.all() else "" if self.trained is None else "held-out "
-        return f"{self.counted.sum():,} {kind}images"
+        kind = "training " if not self.unseen.any() else "" if self.trained is None else "held-out "
+        return counted(self.counted.sum(), f"{kind}image")
+
+    def labelled(self, mask: Array) -> tuple[Features, Array] | None:
+        """The features and the labels of some rows, if there are any."""
+        if self.data.labels is None or not mask.any():
+            return None
+        return self.features if mask.all() else subset(self.features, np.flatnonzero(mask)), self.data.labels[mask]
 
     def _blocks(self) -> Iterable[Tensor]:
         return self.bottleneck.scorer.blocks(self.features)
@@ -101,9 +131,36 @@ class Scoring:
         return torch.cat([self.bottleneck.scorer.margins(rows) for rows in self._blocks()])
 
     @cached_property
+    def _passed(self) -> tuple[Tensor, Array, Array]:
+        fitted, logits, seen = self.bottleneck, [], []
+        with progress("Classifying", len(self.data)) as bar:
+            for rows in self._blocks():
+                logits.append(fitted.logits(rows, scores := fitted.scores(rows)).cpu())
+                seen.append(np.packbits(to_numpy(fitted.scale.active(scores)), 1))
+                bar.update(len(rows))
+        return (whole := torch.cat(logits)), whole.argmax(1).numpy(), np.vstack(seen)
+
+    @property
+    def logits(self) -> Tensor:
+        """(N, classes), on the CPU."""
+        return self._passed[0]
+
+    @property
     def predicted(self) -> Array:
         """Each image's class, as a position in the classes."""
-        return to_numpy(torch.cat([self.bottleneck.predicted(rows) for rows in self._blocks()]))
+        return self._passed[1]
+
+    def seen(self, node: str) -> Array:
+        """Which images show a node or, if it has no score, any of its descendants."""
+        columns = np.array(self.bottleneck.columns_under(node), int)
+        return np.asarray((self._passed[2][:, columns // 8] & (128 >> columns % 8).astype(np.uint8)).any(1))
+
+    @cached_property
+    def novelty(self) -> Tensor | None:
+        """How strange each image is, on the CPU, if the model can tell."""
+        if self.bottleneck.familiarity is None:
+            return None
+        return torch.cat([self.bottleneck.novelty(rows).cpu() for rows in self._blocks()])
 
     @property
     def right(self) -> Array:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TABLES', 'FILES', 'Summary', 'summary_of', 'bare_names', 'summarise']
 
-# %% ../../nbs/api/widgets/summary.ipynb #ebcd985e
+# %% ../../nbs/api/widgets/summary.ipynb #b7460bc2
 import contextlib
 import copy
 from collections.abc import Callable
@@ -30,8 +30,8 @@ from ..evaluate.methods import methods
 from ..evaluate.outcomes import cross_validated, outcomes
 from ..evaluate.summary import confusions, overall, per_class, rules
 from . import views
-from .panels import static
 from .scoring import Scoring
+from .views import static
 
 # %% ../../nbs/api/widgets/summary.ipynb #aa54013a
 TABLES = ("overall", "classes", "confusion", "rules", "findings", "referral")

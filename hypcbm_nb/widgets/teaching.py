@@ -5,54 +5,68 @@
 # %% auto #0
 __all__ = ['Teaching']
 
-# %% ../../nbs/api/widgets/teaching.ipynb #d83b1bff
+# %% ../../nbs/api/widgets/teaching.ipynb #5299d3b8
 from typing import Any
 
 from ..correct.edits import Edit
-from .keeping import ModelFile
 from .lesson import Lesson, Mark
+from .looking import Looking
 from .notes import kept_marks, mark_notes
-from .workspace import Workspace
+from .state import State
 
-# %% ../../nbs/api/widgets/teaching.ipynb #70f2f7f4
-class Teaching(Workspace):
+# %% ../../nbs/api/widgets/teaching.ipynb #c7ba6ef7
+class Teaching:
     """Collects marks, tries them on a copy of the model, and keeps or discards the lesson."""
 
-    def __init__(self, model: Any, data: Any, file: ModelFile | None = None) -> None:
-        super().__init__(model, data, file)
-        self.kept_lessons: list[tuple[Edit, Lesson]] = []
-        for name, mark in kept_marks(self.notes, self.data, self.photo, self._uploaded):
-            self.lessons.setdefault(name, Lesson(name)).marks[mark.photo.key, mark.box] = mark
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.kept: list[tuple[Edit, Lesson]] = []
+        for name, mark in kept_marks(state.notes, state.album.given, state.photo, state.uploaded):
+            state.lessons.setdefault(name, Lesson(name)).marks[mark.photo.key, mark.box] = mark
 
     def _marked(self) -> None:
-        self._note("mark", mark_notes(self.lessons.values(), self.data))
+        self.state.note("mark", mark_notes(self.state.lessons.values(), self.state.album.given))
 
     @property
     def lesson(self) -> Lesson:
         """The marks for the selected concept or the phrase. They wait while another is selected."""
-        if not (name := self.selection.name):
+        if not (name := self.state.selection.name):
             raise ValueError("Select a concept, or type a new name, before you mark images.")
-        return self.lessons.setdefault(name, Lesson(name))
+        return self.state.lessons.setdefault(name, Lesson(name))
 
     def mark(self, key: int, yes: bool, box: tuple[int, int, int, int] | None = None) -> None:
         """Mark a photo, or the (left, top, right, bottom) pixels of it. The same mark again takes it away."""
         left, top, right, bottom = map(round, box or (0, 0, 1, 1))
         if left >= right or top >= bottom:
             raise ValueError("That region is empty. Drag a larger one.")
-        self.lesson.toggle(Mark(self.photo(key), bool(yes), (left, top, right, bottom) if box else None))
+        self.lesson.toggle(Mark(self.state.photo(key), bool(yes), (left, top, right, bottom) if box else None))
         self._marked()
-        self.changed()
+        self.state.changed()
 
     def mark_upload(self, picture: Any, name: str = "the picture") -> None:
         """Add a new image to the lesson as a yes."""
-        self.mark(self._uploaded(picture, name).key, True)
+        self.mark(self.state.uploaded(picture, name).key, True)
+
+    def mark_spot(self, yes: bool = True) -> None:
+        """Mark the place that was pointed at in the photo."""
+        if spot := (selection := self.state.selection).spot:
+            x, y = (int(share * side) for share, side in zip(spot, selection.photo.shown[1], strict=True))
+            self.lesson.toggle(Mark(selection.photo, bool(yes), (x, y, x + 1, y + 1)))
+            selection.spot = None
+            self._marked()
+            self.state.changed()
+
+    def name_spot(self, name: str) -> None:
+        """Start a lesson with the place that was pointed at."""
+        Looking(self.state).try_phrase(name)
+        self.mark_spot()
 
     def try_lesson(self, as_class: bool = False) -> None:
         """Teach a copy of the model from the marks, as a concept or as a new class."""
-        self._need_training_images()
-        self.lesson.attempt(self.original, self.scoring.of(self.original.bottleneck_), as_class)
-        self.selection.page, self.selection.order, self.stamp = 0, "top", self.stamp + 1
-        self.changed()
+        self.state.need_training_images()
+        self.lesson.attempt(self.state.original, self.state.scoring.of(self.state.original.bottleneck_), as_class)
+        self.state.selection.page, self.state.selection.order, self.state.stamp = 0, "top", self.state.stamp + 1
+        self.state.changed()
 
     def keep_lesson(self) -> None:
         """Make the lesson that was tried an edit of the model."""
@@ -60,15 +74,15 @@ class Teaching(Workspace):
         if not (lesson.trial and lesson.tried):
             raise ValueError("Try the lesson first.")
         taught = lesson.trial.model
-        self.kept_lessons.append((taught.edits_[-1], self.lessons.pop(lesson.name)))
-        self.selection.phrase = self.selection.phrase if lesson.name in taught.tree_ else None
-        self.original.bottleneck_ = taught.bottleneck_
+        self.kept.append((taught.edits_[-1], self.state.lessons.pop(lesson.name)))
+        self.state.selection.phrase = self.state.selection.phrase if lesson.name in taught.tree_ else None
+        self.state.original.bottleneck_ = taught.bottleneck_
         # The marks stay on disk until a draft holds their lesson.
-        if not self.message:
+        if not self.state.message:
             self._marked()
 
     def discard_lesson(self) -> None:
-        del self.lessons[self.lesson.name]
+        del self.state.lessons[self.lesson.name]
         self._marked()
-        self.stamp += 1
-        self.changed()
+        self.state.stamp += 1
+        self.state.changed()

@@ -338,7 +338,7 @@ def test_regions_new_classes_and_downloads(explore, folder, downloads):
     page.mouse.move(box["x"] + box["width"] + 9, box["y"] + box["height"] / 2, steps=2)
     page.mouse.up()
     expect(page.locator(".hc-chip")).to_contain_text("region")
-    assert lab.run(page, "print(shown.session.lesson.side(True)[0].box)") == "(2, 0, 8, 4)"
+    assert lab.run(page, "print(shown.session.teaching.lesson.side(True)[0].box)") == "(2, 0, 8, 4)"
     lab.click(page, "Learn from the marks")
     lab.click(page, "Discard")
     expect(page.locator(".hc-box")).to_have_count(0)

@@ -1,6 +1,7 @@
 """The explorer's Python side."""
 
 import gc
+import re
 import weakref
 from pathlib import Path
 
@@ -50,6 +51,14 @@ def test_every_model_can_be_explored_reported_and_closed(fitted, name, test, tmp
     explorer.close()
     assert set(alive) == before
     assert top in hc.write_report(model, test, tmp_path / "report.html").read_text()
+
+
+def test_the_report_explains_every_error_under_its_files_name(model, tmp_path):
+    photos = hc.load_images(toys.write_folder(tmp_path / "photos", toys.images(10, seed=3, noise=400)))
+    page = hc.write_report(model, photos, tmp_path / "report.html").read_text()
+    wrong = [Path(name).name for name in photos[model.predict(photos) != photos.labels].names]
+    assert len(wrong) > 6 and sorted(re.findall(r"<p><b>(\S+\.png)</b>", page)) == sorted(wrong)
+    assert "Usual in " in page and str(tmp_path) not in page
 
 
 def test_a_model_does_not_keep_a_closed_explorer_alive(model, test):

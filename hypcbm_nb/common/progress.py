@@ -16,7 +16,7 @@ from typing import Any
 # Not tqdm.auto, whose widgets stay in a notebook and fail when it is opened again.
 from tqdm import tqdm
 
-# %% ../../nbs/api/common/progress.ipynb #8299a3b1
+# %% ../../nbs/api/common/progress.ipynb #94f336c4
 _LISTENER: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
 
 
@@ -37,7 +37,7 @@ class _Bar(tqdm):  # type: ignore[type-arg]
         self.done += n or 0
         if listener := _LISTENER.get():
             listener(f"{self.title}: {self.done:,.0f} of {self.total:,}")
-        return super().update(n)
+        return super().update(n or 0)
 
 
 def progress(description: str, total: int) -> Any:

@@ -88,7 +88,7 @@ def _plain(value: Any) -> Any:
         return without_folders(value)
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
 
-# %% ../../nbs/api/models/estimator.ipynb #7a02a02a
+# %% ../../nbs/api/models/estimator.ipynb #6407333e
 @dataclass(eq=False, repr=False)
 class ConceptModel(ClassifierMixin, BaseEstimator):
     """The base of every model: it predicts, explains, takes interventions and edits, and saves.
@@ -472,7 +472,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def become(self, other: Self) -> Self:
         """Take on the whole state of a copy, and tell the watchers."""
-        vars(self).update(vars(other))
+        self.__dict__.update(vars(other))
         notify(self)
         return self
 

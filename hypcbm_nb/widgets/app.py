@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Waiting', 'page', 'free_port', 'serve']
 
-# %% ../../nbs/api/widgets/app.ipynb #6aaf33e7
+# %% ../../nbs/api/widgets/app.ipynb #ea11bd43
 import json
 import os
 import secrets
@@ -27,10 +27,10 @@ import traitlets
 from ..common.files import bundled, write_atomically
 from ..common.progress import reporting
 from .explorer import Explorer
-from .opening import open_session
+from .opening import for_the_page, open_session
 from .views import static
 
-# %% ../../nbs/api/widgets/app.ipynb #5443b616
+# %% ../../nbs/api/widgets/app.ipynb #14253215
 class Waiting(anywidget.AnyWidget):
     """Shows what `poll` says, and asks it again every second."""
 
@@ -52,7 +52,7 @@ def page() -> Any:
 
     def explorer() -> Explorer:
         session = open_session(**settings["arguments"])
-        session.notices = list(dict.fromkeys([*status()["notices"], *session.notices]))
+        session.notices = list(dict.fromkeys([*map(for_the_page, status()["notices"]), *session.notices]))
         return Explorer(session)
 
     def poll() -> str:

@@ -6,7 +6,7 @@
 __all__ = ['as_session', 'release', 'Panel', 'Disk', 'TemplatePanel', 'ConceptPanel', 'ImagePanel', 'CellPanel', 'EditsPanel',
            'InterventionPanel', 'ModelPanel']
 
-# %% ../../nbs/api/widgets/panels.ipynb #73773711
+# %% ../../nbs/api/widgets/panels.ipynb #38de9057
 import os
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,7 @@ from IPython.core.getipython import get_ipython
 
 from ..common.progress import reporting
 from . import pages, views
-from .opening import noting, open_session
+from .opening import for_the_page, noting, open_session
 from .previews import small
 from .reasons import heat
 from .report import summary_archive
@@ -45,7 +45,7 @@ def release(widget: Any) -> None:
         getattr(layout, "close", lambda: None)()
     ipywidgets.Widget.close(widget)
 
-# %% ../../nbs/api/widgets/panels.ipynb #c2b9afd5
+# %% ../../nbs/api/widgets/panels.ipynb #4ab12566
 # A kernel's socket refuses large messages.
 _PIECE = 4_000_000
 
@@ -76,6 +76,7 @@ class Panel(anywidget.AnyWidget):
             notes.insert(
                 0, str(error) if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: {error}"
             )
+        notes = list(map(for_the_page, notes))
         if notes and self._tab not in ("", self.session.selection.tab):  # The action has left this panel's tab.
             self.session.notices += notes
             self.session.redraw()
@@ -151,7 +152,7 @@ class Disk(Panel):
             self.scene = self._scene.scene
         self.marks = self._scene.marks(self.session)
 
-# %% ../../nbs/api/widgets/panels.ipynb #012dbd24
+# %% ../../nbs/api/widgets/panels.ipynb #3f3e8b35
 class TemplatePanel(Panel):
     """A panel drawn from the view and the template called `view`."""
 
@@ -160,12 +161,16 @@ class TemplatePanel(Panel):
     _view = traitlets.Unicode().tag(sync=True)
     view: str
 
+    @traitlets.default("_view")
+    def _own_view(self) -> str:
+        return self.view
+
     def _rendered(self, view: str) -> str:
         values = getattr(pages, view, None) or getattr(views, view)
         return views.render(view, session=self.session, **values(self.session))
 
     def _draw(self) -> None:
-        self._view, self.html = self.view, self._rendered(self.view)
+        self.html = self._rendered(self.view)
 
 
 class ConceptPanel(TemplatePanel):
@@ -179,7 +184,7 @@ class ImagePanel(TemplatePanel):
 
     view = "image"
 
-# %% ../../nbs/api/widgets/panels.ipynb #3ff2ca39
+# %% ../../nbs/api/widgets/panels.ipynb #5e580610
 class CellPanel(TemplatePanel):
     """A panel that follows the notebook's cells."""
 
@@ -215,10 +220,7 @@ class InterventionPanel(CellPanel):
         super().__init__(model, data, tab)
 
     def _draw(self) -> None:
-        self._view, self.html = (
-            self.view,
-            self._rendered(self.view) + (self._rendered("edits") if self._with_edits else ""),
-        )
+        self.html = self._rendered(self.view) + (self._rendered("edits") if self._with_edits else "")
 
 # %% ../../nbs/api/widgets/panels.ipynb #c5c87a85
 class _ModelTables(TemplatePanel):

@@ -30,10 +30,11 @@ def needs(model: Any, method: str, concept: Any, count: int = 1) -> bool:
     print(f"{method} {concept!r}: {'making it now' if lacking else 'the model has this edit already'}")
     return lacking
 
-# %% ../../nbs/api/widgets/script.ipynb #1f6f416a
+# %% ../../nbs/api/widgets/script.ipynb #7a114d68
 def _variables() -> dict[str, Any] | None:
-    shell = get_ipython()
-    return shell and {name: value for name, value in shell.user_ns.items() if not name.startswith("_")}
+    if (shell := get_ipython()) is None:
+        return None
+    return {name: value for name, value in shell.user_ns.items() if not name.startswith("_")}
 
 
 class Script:

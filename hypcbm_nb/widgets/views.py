@@ -14,7 +14,6 @@ from typing import Any
 
 import jinja2
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..bottleneck.explanation import explain
@@ -205,17 +204,18 @@ def users(model: Any, concept: str) -> list[tuple[str, float]]:
     weights = to_numpy(fitted.head.weight[:, columns] @ fitted.scale.span[columns])
     return [(str(model.classes_[row]), float(weights[row])) for row in np.argsort(-np.abs(weights)) if weights[row]]
 
-# %% ../../nbs/api/widgets/views.ipynb #a2686057
+# %% ../../nbs/api/widgets/views.ipynb #86f3d658
 def _gallery(session: Session, lesson: Lesson) -> list[dict[str, Any]]:
     name, order, end = lesson.name, session.selection.order, (session.selection.page + 1) * PAGE
     if lesson.trial and lesson.trial.ranking is not None:
         fitted, scores = lesson.trial.model, lesson.trial.ranking
     else:
         phrase = session.selection.phrase
-        fitted, scores = session.model, phrase[1] if phrase else session.ranking(name)
-        if scores is None:  # A new name that the model cannot read.
+        fitted, scores = session.model, phrase[1] if phrase and phrase[1] is not None else session.scoring.logits[:, 0]
+        scores = scores if phrase else session.ranking(name)
+        if phrase and phrase[1] is None:  # A new name that the model cannot read.
             rows = list(range(len(session.data))[end - PAGE : end])
-            return [tile | {"score": ""} for tile in tiles(session, rows, torch.zeros(len(session.data)), None)]
+            return [tile | {"score": ""} for tile in tiles(session, rows, scores, None)]
     bottleneck, column = fitted.bottleneck_, fitted.bottleneck_.place.get(name)
     edge = (bottleneck.scale.boundary.median() if column is None else bottleneck.scale.boundary[column]).item()
     if order == "useful" and (column is not None or session.selection.phrase):

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..common.devices import Array
 
-# %% ../../nbs/api/widgets/worklist.ipynb #925b1fa6
+# %% ../../nbs/api/widgets/worklist.ipynb #31f1626d
 class Finding(NamedTuple):
     """What is doubtful about a concept, a class `label` or some photos, and the `rows` that show it.
 
@@ -63,6 +63,6 @@ def joined(audited: list[Finding], checks: pd.DataFrame, rows: Array) -> Iterato
     for each in records:
         if not each["cue"]:
             mend, label = tuple(each["images"][each["action"] == "keep first" :]), each["class"]
-            words = "" if label is None else str(label), each["problem"], each["finding"]
-            yield Finding("", *words, each["images"], (), mend, each["likely"])
+            named = "" if label is None else str(label)
+            yield Finding("", named, each["problem"], each["finding"], each["images"], (), mend, each["likely"])
     yield from (finding for finding in audited if finding.concept)

@@ -72,6 +72,7 @@ def first_paint(page, title):
     page.locator(".hc").first.wait_for(state="detached")
     start = time.perf_counter()
     lab.show(page, "(shown := hc.explore(model, data))")
+    lab.click(page, "One photo")
     lab.drawn(page)
     print(f"{title}. First paint: {time.perf_counter() - start:.2f} s", flush=True)
 

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -57,7 +58,7 @@ def firefox(playwright, **options):
 def new_page(browser, width, height, **options):
     """A page that cannot reach other hosts. `page.faults` collects attempts, console errors and dialogs."""
     page = browser.new_page(viewport={"width": width, "height": height}, **options)
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(25_000)
     page.faults = faults = []
 
     def outside(url):
@@ -126,6 +127,16 @@ def lab_server(folder, cells):
     finally:
         server.terminate()
         server.wait()
+
+
+@contextlib.contextmanager
+def served(folder, *arguments):
+    command = [sys.executable, "-m", "hypcbm_nb", "explore", *arguments, "--port=0", "--no-browser"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as app:
+        try:
+            yield app, next(found for line in app.stdout for found in re.findall(r"http://127\.0\.0\.1:\S+", line))
+        finally:
+            app.terminate()
 
 
 def open_notebook(page, address):
@@ -265,10 +276,10 @@ def lit_corner(picture):
     raise AssertionError("No corner is lit.")
 
 
-def downloaded(page, folder):
-    """Press Download, and return the file. Playwright gets no event for it from Firefox, so the folder is watched."""
+def downloaded(page, folder, name="Download"):
+    """Press a button, and return its file. Playwright gets no event for it from Firefox, so the folder is watched."""
     before = set(folder.iterdir())
-    click(page, "Download")
+    click(page, name)
     for _ in range(600):
         if (new := set(folder.iterdir()) - before) and not {file.suffix for file in new} & {".part", ".crdownload"}:
             (file,) = new

@@ -10,7 +10,9 @@ from pathlib import Path
 import lab
 import located
 import numpy as np
+import pandas as pd
 import pytest
+import spots
 import toys
 from playwright.sync_api import Locator, expect
 
@@ -71,13 +73,15 @@ def notebook(request):
 def explore(notebook):
     """Shows a new explorer on a new copy of the model, `mine`. No test may leave an error in the console."""
 
-    def opened(images, shown="hc.explore(mine, {})"):
+    def opened(images, shown="hc.explore(mine, {})", tab="One photo"):
         notebook.faults.clear()
         lab.show(notebook, f"mine = copy.deepcopy(fitted)\n(shown := {shown.format(images)})")
         expect(notebook.locator(".hc h3").first).to_be_visible()
         if "explore" in shown:
+            expect(notebook.locator(".hc")).to_have_count(12)
+            lab.click(notebook, tab)
+        if "explore" in shown and tab == "One photo":
             lab.drawn(notebook)
-            expect(notebook.locator(".hc > div:first-child:not(:empty)")).to_have_count(7)
         return notebook
 
     yield opened
@@ -111,7 +115,7 @@ def press(page, name):
 @in_both_browsers
 def test_the_first_screen_and_the_disk(explore):
     page = explore("clear[1:]")
-    expect(page.locator(".hc-steps")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".hc-panel-concept .hc-steps")).to_be_in_viewport(ratio=1)
     for part in (".hc-photo", ".hc-panel-image .hc-bars >> nth=1", ".hc-disk canvas"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
     labels = lab.drawn(page)["labels"]
@@ -159,14 +163,14 @@ def test_uploads_and_the_pasted_code(explore, folder):
     lab.click(page, "Next image")
     lab.switch(page, "animal")
     lab.click(page, "Make it permanent")
-    lab.click(page, "The model")
+    lab.click(page, "The model: budget, confusions and classes")
     lab.click(page, page.locator(".hc-point").first.get_attribute("aria-label"))
     lab.switch(page, "wheels")
-    page.get_by_text("As code").click()
+    lab.click(page, "As code")
 
     def check_the_code():
-        lab.run(page, page.locator(".hc pre").inner_text())
-        assert lab.run(page, "print(abs(fix.proba - shown.result.proba).max() < 1e-5, len(mine.edits_))") == "True 1"
+        printed = lab.run(page, page.locator(".hc pre").inner_text())
+        assert printed == "ban 'animal': the model has this edit already\n" + lab.run(page, "print(shown.result)")
 
     expect(page.locator(".hc pre")).to_contain_text("mine.with_budget(1).intervene(clear[9], {'wheels': ")
     check_the_code()
@@ -191,7 +195,7 @@ def test_uploads_and_the_pasted_code(explore, folder):
         lab.run(page, "print((s := shown.session).selection.photo.image.size, s.result.label)") == "(2100, 2100) truck"
     )
     lab.run(page, "renamed, mine = mine, None")
-    expect(page.locator(".hc pre")).to_contain_text("fix = renamed.")
+    expect(page.locator(".hc pre")).to_contain_text("print(renamed.")
 
 
 def test_a_look_is_shown_by_its_crops_and_can_be_named(explore):
@@ -204,7 +208,7 @@ def test_a_look_is_shown_by_its_crops_and_can_be_named(explore):
     page.get_by_label("Rename this look").fill(lab.MARKUP[0])
     page.keyboard.press("Enter")
     expect(first).to_have_text(lab.MARKUP[0])
-    expect(page.locator(".hc-crops")).to_be_visible()
+    expect(page.locator(".hc-panel-concept .hc-crops")).to_be_visible()
     assert lab.run(page, "print(mine.edits_[0].action, len(mine.edits_))") == "rename 1"
 
 
@@ -231,28 +235,142 @@ def test_panels_follow_edits_from_a_cell(explore):
     expect(page.locator(".hc-rival")).to_contain_text(re.compile("Before the edits: (cat|dog)"))
 
 
-def test_the_audit_leads_to_its_images(explore):
-    page = explore("(animals := toys.images(20)[[row for row in range(80) if row % 4 in (1, 2)]])")
-    lab.click(page, "Audit")
-    lab.click(page, "Run the audit")
-    lab.run(page, """found = mine.audit(animals).reset_index(drop=True).query("concept != ''")""")
-    first = "print(found.index[0], found.concept.iloc[0], found.images.iloc[0][0], sep='|')"
-    place, concept, row = lab.run(page, first).split("|")
-    expect(page.locator(".hc-finding").first).to_be_in_viewport()
-    finding = page.locator(".hc-finding").nth(int(place))
+def test_a_finding_leads_to_its_images_and_a_double_click_acts_once(explore):
+    page = explore("(animals := toys.images(20)[[row for row in range(80) if row % 4 in (1, 2)]])", tab="Checks")
+    lab.click(page, "Run the checks")
+    lab.run(page, """found = mine.audit(animals).query("concept != ''")""")
+    concept, row = lab.run(page, "print(found.concept.iloc[0], found.images.iloc[0][0], sep='|')").split("|")
+    finding = page.locator(".hc-finding", has=page.get_by_label(f"Done with {concept}", exact=True))
     finding.get_by_role("checkbox").click()
-    expect(page.locator(".hc-panel-drawer")).to_contain_text(re.compile(r"1 of \d+ findings done"))
+    expect(page.locator(".hc-panel-checks")).to_contain_text(re.compile(r"1 of \d+ findings done"))
     finding.get_by_role("checkbox").click()
     finding.get_by_role("button", name="Show").click()
     expect(page.get_by_role("heading", name=concept, exact=True)).to_be_in_viewport()
     expect(page.get_by_label("Image number")).to_have_value(row)
-    for part in (".hc-photo", ".hc-current"):
-        expect(page.locator(part)).to_be_in_viewport(ratio=0.95)
     lab.click(page, "Ban it")
     assert lab.run(page, f"print(mine.coef_[:, mine.concepts_.index({concept!r})].any())") == "False"
-    lab.click(page, "Done, next")
-    expect(page.locator(".hc-current")).to_contain_text(f"Finding {int(place) + 2} of")
-    expect(finding.get_by_role("checkbox")).to_be_checked()
+    expect(page.locator(".hc-shown-finding")).to_contain_text(f"Banned {concept!r}. Right before: ")
+    lab.button(page, "Done, next").dblclick(delay=150)
+    lab.settle(page)
+    expect(page.locator(".hc-shown-finding")).not_to_contain_text("Banned")
+    assert lab.run(page, "print(len(shown.session.checking.done))") == "1"
+
+
+@in_both_browsers
+def test_a_cue_that_the_model_uses_is_removed(explore, notebook):
+    # Only the pink paper tells the classes apart.
+    lab.run(notebook, "kinds, pink = dict(healthy=None, rust=None), dict(rust=(235, 170, 200))")
+    lab.run(notebook, "twins = lambda seed: spots.images(12, seed, kinds, paper=pink)")
+    fit = "hc.explore(mine := hc.HypCBM(None, spots.backbone(), budget=2, budgets=()).fit(twins(0)), {})"
+    page = explore("twins(1)", fit, "Overview")
+    on_pink = "print((mine.predict(spots.images(20, 2, {'a': None}, paper={'a': (235, 170, 200)})) == 'rust').mean())"
+    on_grey = "print((mine.predict(spots.images(20, 2, {'a': None})) == 'rust').mean())"
+    assert float(lab.run(page, on_pink)) - float(lab.run(page, on_grey)) > 0.9
+    lab.click(page, "Check the photos")
+    first = page.locator(".hc-finding").first
+    expect(first).to_contain_text("The model uses it")
+    first.locator(".hc-remedy button").click()
+    expect(first).to_contain_text("Right before: 24 of 24")
+    assert abs(float(lab.run(page, on_pink)) - float(lab.run(page, on_grey))) < 0.3
+
+
+@in_both_browsers
+def test_labels_are_put_right_in_the_grid_and_learned(explore, notebook, downloads):
+    lab.run(notebook, "mixed = spots.images(12); mixed.labels[[2, 5, 8]] = 'mould'")
+    fit = "hc.explore(mine := hc.HypCBM(None, spots.backbone(), budget=2, budgets=()).fit(mixed), {})"
+    page = explore("spots.images(4, 1)", fit, "All photos")
+    expect(page.locator(".hc-panel-photos .hc-matches")).to_have_text("48 photos")
+    page.get_by_label("Filter by label").select_option(label="mould")
+    page.get_by_label("Filter by part").select_option(label="training")
+    page.get_by_label("Filter by prediction").select_option(label="rust")
+    expect(cells := page.locator(".hc-cell")).to_have_count(3)
+    expect(cells.last.locator("img")).to_have_attribute("src", re.compile("^data:image"))
+    cells.first.locator(".hc-pick").click()
+    lab.settle(page)
+    cells.last.locator(".hc-pick").click(modifiers=["Shift"])
+    expect(page.locator(".hc-picking")).to_contain_text("3 picked")
+    lab.click(page, "Label as rust")
+    expect(page.locator(".hc-stale")).to_contain_text("3 training photos relabelled")
+    lab.click(page, "Refit, keeping the edits")
+    expect(page.locator(".hc-stale")).to_contain_text("Refitted on 36 photos. Of the same 12 held-out photos")
+    assert lab.run(page, "print((mine.training_photos.labels == spots.images(12).labels).all())") == "True"
+    sheet = pd.read_csv(lab.downloaded(page, downloads, "Download the labels"))
+    assert sheet.dropna().label.tolist() == ["rust"] * 3 and set(sheet.note.dropna()) == {"corrected, was mould"}
+
+
+@in_both_browsers
+def test_dropped_photos_end_in_a_sheet(explore, downloads, tmp_path):
+    page = explore("spots.images(15, 1)", "hc.explore(mine := spots.model(), {})", "Overview")
+    files = sorted(toys.write_folder(tmp_path, spots.images(7, 3)).rglob("*.png"))[:20]
+    dropped = page.evaluate_handle(
+        """files => { const d = new DataTransfer();
+        files.forEach((bytes, n) => d.items.add(new File([new Uint8Array(bytes)], `${n}.png`))); return d }""",
+        [list(file.read_bytes()) for file in files] + [[1, 2, 3]],
+    )
+    page.locator(".hc-headline").dispatch_event("drop", {"dataTransfer": dropped})
+    expect(page.locator(".hc-panel-new .hc-matches")).to_have_text("20 photos")
+    expect(page.locator(".hc-skipped")).to_contain_text("1 file could not be read")
+    model = spots.model()
+    best = np.sort(model.predict_logits(files))
+    expect((first := page.locator(".hc-cell").first).locator(".hc-name")).to_have_text(
+        f"{(row := (best[:, -1] - best[:, -2]).argmin())}.png"
+    )
+    first.locator(".hc-pick").click()
+    page.get_by_label("Label as another class").fill("scab")
+    page.keyboard.press("Enter")
+    expect(first).to_contain_text("by you")
+    look = model.explain_class("rust").contributions.concept[0]
+    page.get_by_placeholder("a concept…").fill(look)
+    page.keyboard.press("Enter")
+    expect(page.locator(".hc-panel-new .hc-chip")).to_contain_text(look)
+    sheet = pd.read_csv(lab.downloaded(page, downloads, "Download the sheet"))[:20]
+    assert sheet.predicted.tolist() == model.predict(files).tolist() and sheet["class"][row] == "scab"
+    assert sheet.sure.tolist() == model.calibrate(spots.images(15, 1), risk=0.05).is_sure(files).tolist()
+    assert np.allclose(sheet[f"share of {look}"], [model.locate(file, look).share for file in files], atol=1e-4)
+
+
+@in_both_browsers
+def test_looks_are_named_by_keys_and_a_spot_starts_a_lesson(explore):
+    page = explore("(three := spots.images(3, 1))", "hc.explore(mine := spots.model(), {})", "Name the looks")
+    title, names = page.locator(".hc-naming h3"), []
+    expect(page.locator(".hc-naming [data-home]")).to_be_focused()
+    for keys in ("nkbs 1\n", "k", "b", "u", "s"):
+        names.append(title.inner_text())
+        page.keyboard.type(keys)
+        lab.settle(page)
+        expect(title).not_to_have_text(names[-1])
+    assert lab.run(page, "print(*(f'{e.action} {e.concept}' for e in mine.edits_), sep='|')").split("|") == [
+        f"rename {names[0]}",
+        f"split {names[2]}",
+    ]
+    assert lab.run(page, f"print(mine.tree_.resolve({names[0]!r}))") == "kbs 1"
+
+    lab.run(page, "shown.session.show(2)")
+    look = "mine.explain(three[2]).contributions.concept[0]"
+    x, y, name = lab.run(page, f"print(*mine.locate(three[2], {look}).peak, {look})").split(" ", 2)
+    expect(photo := page.locator(".hc-photo")).to_be_visible()
+    side = photo.bounding_box()["width"] / 64
+    photo.click(position={"x": int(x) * side, "y": int(y) * side})
+    expect(page.locator(".hc-here")).to_contain_text(name)
+    page.get_by_label("What is at this spot").fill("speck")
+    page.keyboard.press("Enter")
+    expect(page.locator(".hc-marks")).to_contain_text("1 yes")
+    lab.click(page, "Learn from the marks")
+    lab.button(page, "Keep").dblclick()
+    expect(page.locator(".hc-edit").last).to_contain_text("Taught “speck”")
+    expect(page.locator(".hc-earlier")).to_contain_text("on the same ones before the edits")
+    assert lab.run(page, f"print(mine.locate(three[2], 'speck').mask[{y}, {x}])") == "True"
+    assert not any(page.locator(".hc > .hc-problem").all_inner_texts())
+
+
+def test_the_bar_follows_the_notebook(explore):
+    page = explore("clear", tab="Overview")
+    lab.run(page, "mine.ban('fur')")
+    expect(page.locator(".hc-state")).to_contain_text("Unsaved edits")
+    lab.run(page, "mine.save('by-a-cell.safetensors')")
+    expect(page.locator(".hc-state")).to_have_text("Saved as by-a-cell.safetensors")
+    lab.run(page, "mine = cosines")
+    expect(page.locator(".hc-panel-bar")).to_contain_text("“mine” now stands for another model")
 
 
 def test_a_choice_stays_made_and_a_suggestion_stays_true(explore):
@@ -374,8 +492,8 @@ def test_questions_put_an_error_right(explore):
     assert len(set(asked)) == 6
     expect(page.locator(".hc-prediction")).to_have_text(truth)
     page.wait_for_function("names => [...ringed].some(name => !names.includes(name))", arg=asked)
-    lab.run(page, page.locator(".hc pre").text_content())
-    assert lab.run(page, "print(abs(fix.proba - shown.result.proba).max() < 1e-5)") == "True"
+    lab.click(page, "As code")
+    assert lab.run(page, page.locator(".hc pre").text_content()) == lab.run(page, "print(shown.result)")
 
 
 def test_the_chart_is_drawn_in_any_box_on_a_slow_machine(explore, notebook):
@@ -386,3 +504,13 @@ def test_the_chart_is_drawn_in_any_box_on_a_slow_machine(explore, notebook):
     throttle.send("Emulation.setCPUThrottlingRate", {"rate": 1})
     assert 200 < page.locator(".hc-chart").bounding_box()["width"] < 400
     assert page.locator(".hc-chart text").first.text_content() == "100%"
+
+
+# It ends the kernel, so it comes last.
+def test_panels_say_when_their_kernel_is_gone(in_chromium):
+    lab.show(page := in_chromium, "hc.explore(fitted, clear)")
+    expect(page.locator(".hc-headline")).to_be_visible()
+    said = "getComputedStyle(document.querySelector('.hc-panel-bar'), '::before').content.includes('restarted')"
+    assert not page.evaluate(said)
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    page.wait_for_function(said, timeout=30_000)

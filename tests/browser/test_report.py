@@ -39,6 +39,8 @@ def test_the_report(page, report, with_maps):
     assert page.locator(".hc-gallery img").evaluate_all("images => images.filter(i => i.naturalWidth).length") == 6
     assert len(set(page.locator(".hc-prediction").all_inner_texts())) == 4
     page.get_by_role("button", name="Show in the disk").first.click()
+    top = page.locator(CARDS).first.locator(".hc-reason:not(:has-text('(for ')) button").first.get_attribute("title")
+    expect(page.locator("#concept h3")).to_have_text(top)
     expect(page.locator(".hc-disk canvas")).to_be_in_viewport(ratio=0.9)
     page.goto(with_maps)
     found = page.locator(".hc-reason").filter(has_not_text="(for ")

@@ -1,9 +1,5 @@
 """`hypcbm explore FOLDER`, from a folder of photos to a saved model."""
 
-import contextlib
-import re
-import subprocess
-import sys
 import urllib.error
 import urllib.request
 
@@ -20,14 +16,9 @@ def kernels(app):
     return {child for child in running if "ipykernel_launcher" in child.cmdline()}
 
 
-@contextlib.contextmanager
-def served(folder, *arguments):
-    command = [sys.executable, "-m", "hypcbm_nb", "explore", *arguments, "--port=0", "--no-browser"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as app:
-        try:
-            yield app, next(found for line in app.stdout for found in re.findall(r"http://127\.0\.0\.1:\S+", line))
-        finally:
-            app.terminate()
+def one_photo(page):
+    lab.click(page, "One photo")
+    lab.drawn(page)
 
 
 def ban(page, concept):
@@ -46,17 +37,19 @@ def test_work_outlives_the_page_another_tab_and_the_server(page, chromium, marke
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
     photos, model = marked_up / "photos", tmp_path / "photos.safetensors"
     (photos / "cat/broken.png").write_text("not a picture")
-    with served(tmp_path, photos, "--concepts", marked_up / "bank.json", "--backbone", tiny_vit) as (app, address):
-        home, original = address.split("?")[0], model.read_bytes()
+    with lab.served(tmp_path, photos, "--concepts", marked_up / "bank.json", "--backbone", tiny_vit) as (app, address):
+        home = address.split("?")[0]
         with pytest.raises(urllib.error.HTTPError, match="403"):
             urllib.request.urlopen(home + "api/kernels/00000000-0000-0000-0000-000000000000")
         assert "/login" in urllib.request.urlopen(home).url
         page.goto(address, wait_until="commit")
+        page.locator(".hc-headline").wait_for(timeout=300_000)
+        original = model.read_bytes()
         hc.load(model).backbone_.encode_text(["rust"])  # From the cache, the kernel needs no encoder for it.
-        lab.drawn(page)
+        one_photo(page)
         expect(page.locator(".hc-accuracy")).to_contain_text("on 12 held-out images")
         expect(page.locator(".hc-panel-bar")).to_contain_text("broken.png")
-        lab.click(page, "The model")
+        lab.click(page, "The model: budget, confusions and classes")
         lab.check_that_markup_stays_text(page)
         page.get_by_label("Try a new phrase").fill("rust")
         lab.click(page, "Add to the model and refit")
@@ -68,7 +61,7 @@ def test_work_outlives_the_page_another_tab_and_the_server(page, chromium, marke
         (first,) = kernels(app)
         with lab.new_page(chromium, 1366, 768) as other:
             other.goto(address)
-            lab.drawn(other)
+            one_photo(other)
             expect(other.locator(".hc-edit")).to_contain_text("Added “rust”")
             ban(other, "wheels")
             (second,) = kernels(app) - {first}
@@ -79,9 +72,9 @@ def test_work_outlives_the_page_another_tab_and_the_server(page, chromium, marke
     expect(page.locator("#stopped")).to_contain_text("The explorer has stopped")
     first.wait(60)
 
-    with served(tmp_path, photos) as (app, address):
+    with lab.served(tmp_path, photos) as (app, address):
         page.goto(address)
-        lab.drawn(page)
+        one_photo(page)
         expect(page.locator(".hc-edit")).to_contain_text(["Added “rust”", "Banned “wheels”"])
         expect(page.locator(".hc-tile:has(.hc-yes[aria-pressed=true]) > :first-child")).to_have_attribute(
             "title", marked

@@ -16,7 +16,7 @@ from typing import Any
 # Not tqdm.auto, whose widgets stay in a notebook and fail when it is opened again.
 from tqdm import tqdm
 
-# %% ../../nbs/api/common/progress.ipynb #94f336c4
+# %% ../../nbs/api/common/progress.ipynb #79d41f3e
 _LISTENER: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
 
 
@@ -35,7 +35,7 @@ class _Bar(tqdm):  # type: ignore[type-arg]
 
     def update(self, n: float | None = 1) -> bool | None:
         self.done += n or 0
-        if listener := _LISTENER.get():
+        if self.total and (listener := _LISTENER.get()):
             listener(f"{self.title}: {self.done:,.0f} of {self.total:,}")
         return super().update(n or 0)
 

@@ -13,13 +13,14 @@ from ..common.devices import Array, to_numpy
 from .history import Plan
 from .state import State
 
-# %% ../../nbs/api/widgets/correcting.ipynb #8718d090
+# %% ../../nbs/api/widgets/correcting.ipynb #bb44468c
 def is_on(state: State, name: str, activations: Array) -> bool:
-    """Whether switching a concept off would silence anything that is seen."""
+    """Whether switching a concept off would silence anything, be it only faint."""
     fitted = state.model.bottleneck_
     reached = fitted.propagator.preview({name: 0}, state.plan.propagate, state.plan.keep)[name]
     columns = fitted.columns([name, *reached]) or fitted.columns_under(name)
-    return bool((activations[columns] > to_numpy(fitted.scale.boundary)[columns]).any())
+    edge = fitted.scale.boundary if fitted.scale.signed else fitted.scale.absent
+    return bool((activations[columns] > to_numpy(edge)[columns]).any())
 
 
 class Correcting:

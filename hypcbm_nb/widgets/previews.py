@@ -14,7 +14,7 @@ from ..data.images import ImageRef
 from .pictures import thumbnail
 from .scoring import Scoring
 
-# %% ../../nbs/api/widgets/previews.ipynb #091e69f7
+# %% ../../nbs/api/widgets/previews.ipynb #cc512808
 _SIDE, _KEPT = 256, 2000
 
 
@@ -29,6 +29,8 @@ class Previews:
     def __init__(self, photos: ImageSet) -> None:
         self.photos, self.shows_training = photos, True
         self._thumbnails: dict[int, str] = {}
+        self._strips: dict[tuple[str, int], str] = {}
+        self._cut_for: Any = None
         self._gallery: tuple[Any, Gallery] | None = None
 
     def thumbnail(self, key: int, ref: ImageRef | None = None) -> str:
@@ -44,5 +46,9 @@ class Previews:
             return ""
         if self._gallery is None or self._gallery[0] is not scoring.features:
             self._gallery = scoring.features, Gallery(scoring.data, scoring.features)
-        found = crops_of(fitted, name, [*model.galleries * self.shows_training, self._gallery[1]], count)
-        return thumbnail(found.sheet(), 64 * len(found) if count < 4 else 600) if found else ""
+        if self._cut_for is not fitted:
+            self._cut_for, self._strips = fitted, {}
+        if (name, count) not in self._strips:
+            found = crops_of(fitted, name, [*model.galleries * self.shows_training, self._gallery[1]], count)
+            self._strips[name, count] = thumbnail(found.sheet(), 64 * len(found) if count < 4 else 600) if found else ""
+        return self._strips[name, count]

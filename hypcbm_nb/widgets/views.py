@@ -102,7 +102,7 @@ def _rival(session: Session) -> dict[str, Any] | None:
     strongest = [reason.text for reason in reasons(why, 5) if reason.name and reason.value > 0][:3]
     return {"name": name, "label": why.label, "probability": why.probability, "reasons": strongest}
 
-# %% ../../nbs/api/widgets/views.ipynb #97d10d49
+# %% ../../nbs/api/widgets/views.ipynb #167d1abb
 def _stamp(session: Session) -> int | None:
     return session.stamp if session.model.can_locate else None
 
@@ -122,7 +122,7 @@ def _caption(session: Session, name: str, seen: dict[str, Seen]) -> str:
 
 
 def looks_at(session: Session, x: float, y: float) -> list[str]:
-    """The looks that lie at a place in the photo, from broad to narrow."""
+    """Of the looks at a place, those in use and the line down to the narrowest. The broadest come first."""
     fitted, features, found = session.model.bottleneck_, session.selection.photo.features, []
     seen = (session.likely >= 0.5).tolist()
     for column, name in enumerate(fitted.concepts):
@@ -131,7 +131,10 @@ def looks_at(session: Session, x: float, y: float) -> list[str]:
             side = math.isqrt(len(odds))
             if odds[int(y * side) * side + int(x * side)] > 0:
                 found.append((len(fitted.tree.ancestors(name)), -int((odds > 0).sum()) / len(odds), name))
-    return [name for *_, name in sorted(found)]
+    # Broad cones overlap, and a dozen of them may hold any patch.
+    names, used = [name for *_, name in sorted(found)], fitted.head.weight.any(0)
+    line = {*names[-1:], *(fitted.tree.ancestors(names[-1]) if names else ())}
+    return [name for name in names if name in line or used[fitted.place[name]]]
 
 
 def image(session: Session) -> dict[str, Any]:
@@ -256,7 +259,7 @@ def concept(session: Session) -> dict[str, Any]:
         "look": bool(node) and session.model.bottleneck_.is_look(node),
     }
 
-# %% ../../nbs/api/widgets/views.ipynb #05aa58ef
+# %% ../../nbs/api/widgets/views.ipynb #4cd1f1c2
 def _control(session: Session, name: str) -> dict[str, Any]:
     fitted, now, before = session.model.bottleneck_, session.result.activations, session.result.activations_before
     low, control = to_numpy(fitted.scale.absent), {"name": name, "on": is_on(session, name, now), "value": None}
@@ -312,7 +315,9 @@ def edits(session: Session) -> dict[str, Any]:
     # An edit's own counts may be of other images, so the panel shows those of these instead.
     texts = map(in_words, session.original.edits_)
     code = session.code if session.selection.code_shown else ""
-    return {"edits": list(zip(texts, session.timeline.effects, strict=True)), "code": code}
+    pairs = zip(session.original.edits_, session.timeline.effects, strict=True)
+    effects = [None if edit.action == "rename" else own for edit, own in pairs]
+    return {"edits": list(zip(texts, effects, strict=True)), "code": code}
 
 # %% ../../nbs/api/widgets/views.ipynb #b6f6138e
 def chart(budgets: list[float], accuracies: list[float], chosen: float) -> dict[str, Any]:

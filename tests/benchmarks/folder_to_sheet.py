@@ -43,7 +43,7 @@ with (
     lab.served(folder, photos) as (_, address),
     lab.browser_page(1440, 1000) as page,
 ):
-    page.set_default_timeout(1_200_000)
+    page.set_default_timeout(600_000)
     page.add_init_script(COUNT)
     page.goto(address)
     page.locator(".hc-waiting, .hc-headline").wait_for()
@@ -77,6 +77,11 @@ with (
     chooser.value.set_files(fresh)
     done(page, page.locator(".hc-panel-new .hc-matches").inner_text())
     shoot(page, "new")
+    if shots:
+        lab.click(page, page.locator(".hc-panel-new .hc-cell .hc-name").first.inner_text())
+        page.locator(".hc-photo").click()
+        shoot(page, "photo")
+        lab.click(page, "New photos")
     with page.expect_download() as download:
         lab.click(page, "Download the sheet")
     lab.click(page, "Save")

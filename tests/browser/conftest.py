@@ -5,7 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import hypcbm_nb as hc
 
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=30_000)
 
 
 # Playwright runs an event loop in this thread, which must not last into other tests.

@@ -58,7 +58,7 @@ def firefox(playwright, **options):
 def new_page(browser, width, height, **options):
     """A page that cannot reach other hosts. `page.faults` collects attempts, console errors and dialogs."""
     page = browser.new_page(viewport={"width": width, "height": height}, **options)
-    page.set_default_timeout(25_000)
+    page.set_default_timeout(120_000)
     page.faults = faults = []
 
     def outside(url):

@@ -163,7 +163,7 @@ def _solver(bench: Bench, sparse: bool, **options: Any) -> float:
         bench.there(head.weight)
     return gap(head.objective, fit_head(X.astype(float), y, head.lam, tol=1e-5, device=CPU, **options).objective)
 
-# %% ../../nbs/api/device_check/paths.ipynb #bb0ea91e
+# %% ../../nbs/api/device_check/paths.ipynb #6dc3c17c
 def _taught(bench: Bench) -> Any:
     model, train = bench.model(), bench.train
     cats, dogs, cars = (train[train.labels == label][:5] for label in ("cat", "dog", "car"))
@@ -228,15 +228,15 @@ def _session(bench: Bench) -> float:
     session, panels = explorer.session, _within(explorer)
     steps: list[tuple[Any, ...]] = [
         ("open_drawer", "model"), ("select", "cat"), ("order_by", "borderline"), ("order_by", "useful"),
-        ("intervene", "vehicle", False), ("make_permanent",), ("open_drawer", "comparison"), ("run_audit",),
-        ("open_drawer", "audit"), ("try_phrase", "big dog"), ("add_phrase",), ("select", "cat"), ("mark", 0, True),
+        ("intervene", "vehicle", False), ("make_permanent",), ("open_drawer", "comparison"), ("run_checks",),
+        ("open_tab", "photos"), ("try_phrase", "big dog"), ("add_phrase",), ("select", "cat"), ("mark", 0, True),
         ("mark", 1, False), ("try_lesson",), ("keep_lesson",), ("undo_edit",), ("use_budget", 0), ("use_budget", 1),
         ("upload", bench.train[0]), ("suggest", 2), ("take_questions",), ("answer", "dog", False), ("show", 0),
         ("intervene", "dog", True),
     ]  # fmt: skip
     try:
         for action, *arguments in steps:
-            getattr(session, action)(*arguments)
+            session.action(action)(*arguments)
             # A panel shows its error, and does not raise it.
             if problem := next(filter(None, (getattr(panel, "problem", "") for panel in panels)), ""):
                 raise RuntimeError(f"After {action}: {problem}")

@@ -157,11 +157,12 @@ function render({ model, el }) {
       target.value = ""; // Or the same file could not be chosen again.
     } else if (target.type === "checkbox") send(...act(target, target.checked));
     else if (target.matches("select, [type=number]")) commit(target);
-    else if (target.type === "text" && !target.hasAttribute("data-enter")) sendText(target);
+    else if (target.type === "text" && target.typed && !target.hasAttribute("data-enter")) sendText(target);
   });
+  // A field with `data-enter` changes the model or a label, so leaving it half typed does nothing.
   const sendText = (field) => ((field.typed = false), send(...act(field, field.value)));
   root.addEventListener("keydown", async ({ target, key, isComposing }) => {
-    if (key !== "Enter" || isComposing || !target.matches("[data-enter]") || !target.typed) return;
+    if (key !== "Enter" || isComposing || target.type !== "text" || !target.typed) return;
     await sendText(target);
     if (!root.lastChild.textContent) goHome();
   });

@@ -276,24 +276,24 @@ def test_a_cue_that_the_model_uses_is_removed(explore, notebook):
 
 @in_both_browsers
 def test_labels_are_put_right_in_the_grid_and_learned(explore, notebook, downloads):
-    lab.run(notebook, "mixed = spots.images(12); mixed.labels[[2, 5, 8]] = 'mould'")
+    lab.run(notebook, "true = spots.images(12)[[2, 5, 8, *range(9, 36), 0, 1, 3, 4, 6, 7]]")
+    lab.run(notebook, "mixed = true[:]; mixed.labels[:3] = 'mould'")
     fit = "hc.explore(mine := hc.HypCBM(None, spots.backbone(), budget=2, budgets=()).fit(mixed), {})"
     page = explore("spots.images(4, 1)", fit, "All photos")
     expect(page.locator(".hc-panel-photos .hc-matches")).to_have_text("48 photos")
     page.get_by_label("Filter by label").select_option(label="mould")
     page.get_by_label("Filter by part").select_option(label="training")
-    page.get_by_label("Filter by prediction").select_option(label="rust")
-    expect(cells := page.locator(".hc-cell")).to_have_count(3)
+    expect(cells := page.locator(".hc-cell")).to_have_count(15)
     expect(cells.last.locator("img")).to_have_attribute("src", re.compile("^data:image"))
     cells.first.locator(".hc-pick").click()
     lab.settle(page)
-    cells.last.locator(".hc-pick").click(modifiers=["Shift"])
+    cells.nth(2).locator(".hc-pick").click(modifiers=["Shift"])
     expect(page.locator(".hc-picking")).to_contain_text("3 picked")
     lab.click(page, "Label as rust")
     expect(page.locator(".hc-stale")).to_contain_text("3 training photos relabelled")
     lab.click(page, "Refit, keeping the edits")
     expect(page.locator(".hc-stale")).to_contain_text("Refitted on 36 photos. Of the same 12 held-out photos")
-    assert lab.run(page, "print((mine.training_photos.labels == spots.images(12).labels).all())") == "True"
+    assert lab.run(page, "print((mine.training_photos.labels == true.labels).all())") == "True"
     sheet = pd.read_csv(lab.downloaded(page, downloads, "Download the labels"))
     assert sheet.dropna().label.tolist() == ["rust"] * 3 and set(sheet.note.dropna()) == {"corrected, was mould"}
 

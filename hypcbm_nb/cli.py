@@ -6,50 +6,70 @@
 __all__ = ['main', 'demo', 'fit', 'predict', 'locate', 'evaluate', 'explore', 'concepts', 'audit', 'check', 'reliance', 'export',
            'check_device', 'calibrate', 'summary', 'explain_model', 'embed', 'cache']
 
-# %% ../nbs/api/command_line/cli.ipynb #2941aaa6
+# %% ../nbs/api/command_line/cli.ipynb #9549c83a
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
-# %% ../nbs/api/command_line/cli.ipynb #04f13b78
-def _with_flags(message: str) -> str:
-    """A reader's remedy names Python's arguments, which are flags here."""
-    message = re.sub(
-        r"\bsplits=\{(?:'([^']*)': '(\w+)')?\}",
-        lambda m: f"--splits '{m[1]}={m[2]}'" if m[1] else "--splits ''",
-        message,
-    )
-    message = re.sub(r"(?<= )(group|label|split|root|encoding|sheet|layout)=(?=['\"\s.,;])", r"--\1 ", message)
-    return re.sub(r"(--\w+) (?=[\s.,;])", r"\1", message).replace("--split ", "--split-column ")
+from .common.errors import on_command_line
+
+# %% ../nbs/api/command_line/cli.ipynb #7df4814c
+# A quoted name is matched too, so that nothing inside it is taken for an argument.
+_ARGUMENT = re.compile(r"""(?<![^ (])(?:'[^']*'|(\w+)=('[^']*'|"[^"]*"|\d+(?:\.\d+)?\b|True|False|(?=[\s.,;)]|$)))""")
 
 
-def _run(command: str, options: dict[str, Any]) -> None:
-    said = set[str]()
+def _with_flags(message: str, command: click.Command) -> str:
+    """A remedy names Python's arguments, which are flags here. One that this command lacks is named with another."""
+
+    def as_flag(match: re.Match[str]) -> str:
+        name = {"split": "split_column"}.get(match[1], match[1])
+        for owner in (command, main.commands["fit"], *main.commands.values()):
+            for option in owner.params:
+                if isinstance(option, click.Option) and option.name == name:
+                    flags = option.secondary_opts if match[2] == "False" else option.opts
+                    words = (
+                        f"{flags[0]} {'' if option.is_flag else match[2]}".strip() if flags else f"no {option.opts[0]}"
+                    )
+                    return words if owner is command else f"{words} (of hypcbm {owner.name})"
+        return match[0]
+
+    message = re.sub(r"\bsplits=\{'([^']*)': '(\w+)'\}", r"splits='\1=\2'", message.replace("splits={}", "splits=''"))
+    return _ARGUMENT.sub(as_flag, message)
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    said, context = set[str](), click.get_current_context()
 
     def show(message: Warning | str, *details: Any, **more: Any) -> None:
         # An experiment fits many times, and each fit warns anew.
-        if (note := f"Note: {message}") not in said:
+        if (note := f"Note: {_with_flags(str(message), context.command)}") not in said:
             said.add(note)
             click.echo(note, err=True)
 
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), on_command_line():
             warnings.showwarning = show
-            from hypcbm_nb import commands
-
-            getattr(commands, command)(**options)
+            yield
     except BrokenPipeError:
         raise
     except Exception as error:
-        if click.get_current_context().meta.get("traceback"):
+        if context.meta.get("traceback"):
             raise
-        expected = isinstance(error, ValueError | OSError)
-        raise click.ClickException(
-            _with_flags(str(error)) if expected else f"{type(error).__name__}: {error} (--traceback shows where)"
-        ) from error
+        if isinstance(error, ValueError | OSError):
+            raise click.ClickException(_with_flags(str(error), context.command)) from error
+        raise click.ClickException(f"{type(error).__name__}: {error} (--traceback shows where)") from error
+
+
+def _run(command: str, options: dict[str, Any]) -> None:
+    with _reporting():
+        from hypcbm_nb import commands
+
+        getattr(commands, command)(**options)
 
 # %% ../nbs/api/command_line/cli.ipynb #d7344d9a
 def _remember(context: click.Context, parameter: click.Parameter, value: bool) -> None:
@@ -154,13 +174,14 @@ def fit(**options: Any) -> None:
     """Fit a model to DATA: a folder, sheet, Parquet file or named set. It also runs under torchrun."""
     _run("fit", options)
 
-# %% ../nbs/api/command_line/cli.ipynb #837631f6
+# %% ../nbs/api/command_line/cli.ipynb #5e87e204
 @main.command()
 @click.argument("model")
 @click.argument("images", nargs=-1, required=True)
 @click.option("--out", "-o", help="A .csv, .tsv or .xlsx file; by default CSV is printed.")
 @click.option("--explain", is_flag=True, help="Add each prediction's top concepts.")
 @click.option("--skip-unreadable", is_flag=True, help="Leave a bad image's row empty instead of stopping.")
+@click.option("--root", help="Where the images of a sheet lie.")
 @_options(_file, _overwrite, _common)
 def predict(**options: Any) -> None:
     """Classify IMAGES (files, folders or sheets) with MODEL."""
@@ -353,11 +374,21 @@ def embed(**options: Any) -> None:
     """Fill the embedding cache for DATA. Under torchrun, each rank takes a share."""
     _run("embed", options)
 
-# %% ../nbs/api/command_line/cli.ipynb #2a3ef049
+# %% ../nbs/api/command_line/cli.ipynb #ed0bffec
 @main.command()
 @click.option("--clear", is_flag=True, help="Delete the embeddings.")
 @click.option("--encoder", help="Clear only the encoders whose name contains this.")
 @_traceback
-def cache(**options: Any) -> None:
+def cache(clear: bool, encoder: str | None) -> None:
     """Show or clear the embedding cache."""
-    _run("cache", options)
+    # Not among the commands, which import torch.
+    from hypcbm_nb.backbones.cache import cache_info, clear_cache
+    from hypcbm_nb.common.files import cache_folder
+
+    with _reporting():
+        if clear:
+            print(f"Cleared the embeddings of {clear_cache(encoder)} encoders.")
+        else:
+            info = cache_info().drop(columns="folder")
+            table = info.to_string(index=False, float_format="%.1f") if len(info) else "No embeddings."
+            print(f"{cache_folder()}\n{table}")

@@ -152,3 +152,18 @@ def test_a_note_is_said_once(monkeypatch):
 
     monkeypatch.setattr("hypcbm_nb.commands.export", export)
     assert run("export", __file__).stderr == "Note: few photos\nNote: odd names\n"
+
+
+def test_advice_names_only_what_a_command_can_do(tmp_path, monkeypatch):
+    def export(**options):
+        random = np.random.default_rng(0)
+        hc.fit_head(random.normal(size=(60, 9)), np.arange(60) % 3, 1e-4, tol=1e-9, max_rounds=1)
+        resolve_precision("int8", torch.device("meta"))
+
+    monkeypatch.setattr("hypcbm_nb.commands.export", export)
+    with warnings.catch_warnings(action="always"):
+        said = run("export", __file__).stderr
+    assert "did not converge" in said and "budget" in said and "max_rounds" not in said
+    assert "--precision 'auto' (of hypcbm fit)" in said and "precision=" not in said
+    with pytest.warns(Warning, match="max_rounds"), pytest.raises(ValueError, match="precision='auto'"):
+        export()

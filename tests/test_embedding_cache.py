@@ -12,6 +12,7 @@ import toys
 from PIL import Image
 
 import hypcbm_nb as hc
+from hypcbm_nb.backbones.cache import EmbeddingCache
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 EMBED = """
@@ -54,6 +55,30 @@ def test_another_resolution_or_precision_is_never_stale(tiny_vit, train):
     plain, *others = (backbone.features(train[:4]) for backbone in backbones)
     assert not any(torch.equal(plain, other) for other in others)
     assert all(torch.cosine_similarity(plain, other).min() > 0.98 for other in others[1:])
+
+
+def test_photos_that_come_one_at_a_time_leave_few_files_and_none_is_lost(empty_cache):
+    writer, reader, vectors = EmbeddingCache("toy"), EmbeddingCache("toy"), np.arange(600.0).reshape(200, 3)
+    for number, vector in enumerate(vectors):
+        writer.put([(f"pixels {number}", f"file {number}", vector)])
+        if number == 40:
+            # This reader's shards are joined under it, and one is damaged before that.
+            reader.refresh()
+            before = set(empty_cache.rglob("*.npy"))
+            writer.put([("damaged", "damaged", vector - 0.5)])
+            (shard,) = set(empty_cache.rglob("*.npy")) - before
+            shard.write_bytes(shard.read_bytes()[:-1] + b"\x7f")
+    assert len(list(empty_cache.rglob("*.npy"))) < 64
+    for cache in (reader, writer):
+        found = cache.get([f"file {number}" for number in range(200)] + ["damaged"])
+        assert len(found) == 200 and np.array_equal([found[f"file {number}"] for number in range(200)], vectors)
+
+
+def test_listing_and_clearing_the_cache_need_no_torch():
+    EmbeddingCache("toy").put([("pixels", "file", np.ones(3))])
+    program = "import sys; sys.modules['torch'] = None; from hypcbm_nb.cli import main; main()"
+    for arguments, expected in (([], "toy-"), (["--clear"], "of 1 encoders")):
+        assert expected in subprocess.check_output([sys.executable, "-c", program, "cache", *arguments], text=True)
 
 
 def test_a_killed_run_resumes():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['restore_pretrained']
 
-# %% ../../nbs/api/backbones/restoring.ipynb #6616a93f
+# %% ../../nbs/api/backbones/restoring.ipynb #c163b790
 import contextlib
 from typing import Any
 
@@ -14,9 +14,10 @@ import torch
 from .encoders import Pretrained, nearest_precision
 from .places import known_places, without_folders
 from .sources import ENCODERS
+from ..common.errors import advice
 from ..common.hub import fingerprint
 
-# %% ../../nbs/api/backbones/restoring.ipynb #f6979152
+# %% ../../nbs/api/backbones/restoring.ipynb #8570433a
 def _is_same(encoder: Pretrained, spec: dict[str, Any]) -> bool:
     # Format 1 took the fingerprint of the first file alone, and neither it nor format 2 lists the other files.
     if spec["fingerprint"] not in (encoder.fingerprint, fingerprint(encoder.weights)):
@@ -38,11 +39,11 @@ def _built(spec: dict[str, Any], device: torch.device, **changes: Any) -> Pretra
     if not _is_same(encoder, spec):
         raise ValueError(
             f"The weights or settings in {encoder.source!r} are not those that this model was fitted with. "
-            "Load it with backbone=load_backbone(path of the original files)."
+            + advice("Load it with backbone=load_backbone(path of the original files).", "Put the original files back.")
         )
     return encoder
 
-# %% ../../nbs/api/backbones/restoring.ipynb #48395556
+# %% ../../nbs/api/backbones/restoring.ipynb #f05ebcdd
 def restore_pretrained(spec: dict[str, Any], given: object, device: torch.device) -> Pretrained:
     """The encoder of a `spec`. Only the whereabouts come from `given`; the resolution and the rest stay as fitted."""
     if isinstance(given, Pretrained):
@@ -53,7 +54,8 @@ def restore_pretrained(spec: dict[str, Any], given: object, device: torch.device
     if not (places := known_places(source, spec["fingerprint"])):
         raise FileNotFoundError(
             f"This model was fitted on the local weights {without_folders(source)!r}, which were not found. Put them, "
-            "or a link to them, in the working folder under that name, or pass backbone=load_backbone(their path)."
+            "or a link to them, in the working folder under that name."
+            + advice(" Or pass backbone=load_backbone(their path).")
         )
     for place in places[:-1]:
         with contextlib.suppress(ValueError, FileNotFoundError):

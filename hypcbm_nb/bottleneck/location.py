@@ -125,7 +125,7 @@ class Location:
         source, caption = jpeg_uri(self.overlay(_SHOWN_SIDE)), html.escape(repr(self))
         return f'<figure><img src="{source}" alt="{caption}"><figcaption>{caption}</figcaption></figure>'
 
-# %% ../../nbs/api/bottleneck/location.ipynb #9df4a0df
+# %% ../../nbs/api/bottleneck/location.ipynb #e5277f69
 def can_locate(bottleneck: Bottleneck) -> bool:
     """Whether the concepts are looks, or phrases on a backbone with regions."""
     return bottleneck.scorer.has_maps
@@ -148,7 +148,7 @@ def _need_regions(bottleneck: Bottleneck) -> None:
     if not can_locate(bottleneck):
         raise ValueError(
             f"This model on {bottleneck.scorer.backbone.name!r} scores no regions, so it cannot say where a concept "
-            "is. Use HypCBM with backbone='siglip2' and its default lift."
+            "is. Fit a HypCBM with the default backbone and lift."
         )
 
 

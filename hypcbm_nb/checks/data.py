@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHECKS', 'run_checks', 'check_data', 'warn_of_worst']
 
-# %% ../../nbs/api/checks/data.ipynb #fb5eeeb4
+# %% ../../nbs/api/checks/data.ipynb #9c42275c
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -25,7 +25,7 @@ from .strays import Strays
 from .survey import Check, Survey, whole_vectors
 from .wrong_labels import WrongLabels
 from ..common.devices import Device, to_numpy
-from ..common.errors import warn
+from ..common.errors import advice, warn
 from ..data.cues import sampled
 from ..data.dataset import ImageSet
 from ..data.load import as_labels, load_images
@@ -77,7 +77,7 @@ def check_data(
         Survey(whole_vectors(embedder, embedder.stored(images)), targets, classes.tolist(), images), checks
     )
 
-# %% ../../nbs/api/checks/data.ipynb #2254ac4a
+# %% ../../nbs/api/checks/data.ipynb #30b3270a
 _FIT_PHOTOS, _SEVERE, _TOLD = 2000, 0.5, 3
 _CHECKED: WeakSet[ImageSet] = WeakSet()
 
@@ -96,4 +96,5 @@ def warn_of_worst(backbone: Backbone, examples: Examples) -> None:
         # The worst of each kind comes before the second worst of any.
         worst = table.iloc[np.argsort(table.groupby("problem").cumcount(), kind="stable")[:_TOLD]]
         lines = "".join(f"\n  {problem}: {finding}" for problem, finding in worst[["problem", "finding"]].to_numpy())
-        warn(f"Check the training photos. hc.check_data, or hypcbm check, shows all findings with remedies.{lines}")
+        check = advice("hc.check_data, or hypcbm check,", "hypcbm check")
+        warn(f"Check the training photos. {check} shows all findings with remedies.{lines}")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['small_uri', 'Findings', 'need_files', 'write_sheet']
 
-# %% ../../nbs/api/checks/findings.ipynb #bb4ee38e
+# %% ../../nbs/api/checks/findings.ipynb #cfe3487f
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,7 +19,7 @@ from PIL import Image
 
 from ..bottleneck.gallery import jpeg_uri
 from .survey import Finding
-from ..common.errors import UnreadableImageError
+from ..common.errors import UnreadableImageError, advice
 from ..common.files import PathLike, bundled, expanded, write_atomically
 from ..common.tables import write_table
 from ..data.dataset import ImageSet, Skipped, with_gaps
@@ -112,11 +112,12 @@ class Findings(pd.DataFrame):
         kept.skipped += [Skipped(data.refs[row].name, reason) for row, reason in out.items()]
         return kept
 
-# %% ../../nbs/api/checks/findings.ipynb #ab431b5b
+# %% ../../nbs/api/checks/findings.ipynb #26d739b8
 def need_files(data: ImageSet) -> None:
     """Refuse a set that no label sheet can describe."""
     if not all(expanded(name).is_file() for name in data.names):
-        raise ValueError("A label sheet names files, and these photos are not files. Use findings.mended() in Python.")
+        remedy = advice("Use findings.mended() in Python.", "Leave out --mended.")
+        raise ValueError(f"A label sheet names files, and these photos are not files. {remedy}")
 
 
 def write_sheet(data: ImageSet, path: PathLike) -> Path:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['REMEDIES', 'find_shortcuts', 'Shortcuts']
 
-# %% ../../nbs/api/checks/shortcuts.ipynb #db86b87d
+# %% ../../nbs/api/checks/shortcuts.ipynb #e941f93a
 import contextlib
 import io
 from collections import Counter
@@ -20,6 +20,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from .survey import Finding, Survey
 from ..common.devices import Array
+from ..common.errors import advice
 from ..data.copies import THUMBNAIL_DRAFT
 from ..data.cues import FEWEST_PHOTOS, Cue, backdrop_mask, find_cues, sampled
 from ..data.images import ImageRef
@@ -130,7 +131,7 @@ def find_shortcuts(survey: Survey, marks: bool = True) -> list[Cue]:
             cues.append(Cue(target, kind, words, np.sort(rows[own & said]), rows[~own & said], sizes, place))
     return sorted(cues, key=lambda cue: -cue.lead)
 
-# %% ../../nbs/api/checks/shortcuts.ipynb #f22b316f
+# %% ../../nbs/api/checks/shortcuts.ipynb #7d3588b3
 REMEDIES = {
     "backdrop": "Photograph every class on the same backdrops.",
     "border": "Crop the border off.",
@@ -147,7 +148,8 @@ class Shortcuts:
     def find(self, survey: Survey) -> Iterator[Finding]:
         for cue in find_shortcuts(survey, marks=not survey.quick):
             label = survey.classes[cue.target]
-            test = " model.audit(test), or hypcbm audit, tests whether a model uses it, and what to ban."
+            test = advice(" model.audit(test), or hypcbm audit,", " hypcbm audit")
+            test += " tests whether a model uses it, and what to ban."
             yield Finding(
                 "shortcut",
                 label,

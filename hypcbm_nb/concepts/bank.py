@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BANK_FORMAT', 'BANK_VERSION', 'Concept', 'concept_key', 'several', 'in_one_spelling', 'check_acyclic', 'ConceptBank']
 
-# %% ../../nbs/api/concepts/bank.ipynb #15b6b099
+# %% ../../nbs/api/concepts/bank.ipynb #8d9d298a
 import graphlib
 import json
 import unicodedata
@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.errors import listing, unknown, warn
+from ..common.errors import advice, listing, unknown, warn
 from ..common.files import PathLike, write_atomically
 from ..common.limits import MAX_CONCEPTS, MAX_PHRASE_LENGTH, check_limit
 from ..common.names import match_names, tidy
@@ -132,7 +132,7 @@ def _joined(concepts: Iterable[Concept | str]) -> dict[str, Concept]:
         for key, (classes, parents, kinds) in links.items()
     }
 
-# %% ../../nbs/api/concepts/bank.ipynb #2d3511a2
+# %% ../../nbs/api/concepts/bank.ipynb #c388931f
 BANK_FORMAT, BANK_VERSION = "hypcbm-bank", 2
 
 
@@ -143,7 +143,8 @@ class ConceptBank:
         self._concepts = _joined(concepts)
         if not self._concepts:
             raise ValueError(
-                "The concept bank is empty. Give at least one concept, or pass concepts=None to generate some."
+                "The concept bank is empty. Give at least one concept, or "
+                + advice("pass concepts=None to generate some.", "leave out --concepts.")
             )
         check_acyclic(self.edges)
         self.source = source

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SOURCE', 'class_words', 'is_class_word', 'Shortlist', 'shortlist', 'discovered']
 
-# %% ../../nbs/api/concepts/discovery.ipynb #da27c565
+# %% ../../nbs/api/concepts/discovery.ipynb #7ba8ac66
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..common.errors import listing, warn
+from ..common.errors import advice, listing, warn
 from .bank import Concept, ConceptBank, concept_key
 from .search import Photos, candidates, confirmations, names_and_kin, trust
 from .selection import choose, class_rates, measured_links
@@ -46,7 +46,7 @@ def is_class_word(text: str, words: set[str]) -> bool:
     """Whether a phrase is one of `class_words`, in the singular or the plural."""
     return any(a in (b, f"{b}s", f"{b}es") for word in words for a, b in itertools.permutations((bare(text), word)))
 
-# %% ../../nbs/api/concepts/discovery.ipynb #02231364
+# %% ../../nbs/api/concepts/discovery.ipynb #4d22dac9
 # Siblings exclude each other if at most this share of the photos that show one show two.
 _OVERLAP = 0.05
 # A head can be both striped and crested, though none in these photos is.
@@ -89,7 +89,7 @@ def _warn_about_classes(shown: Tensor, targets: Tensor, classes: Sequence[Any]) 
     if alike := [f"{classes[a]} and {classes[b]}" for a, b in pairs]:
         warn(
             f"Some classes look alike: no concept found tells apart {listing(alike)}. Pass phrases for the "
-            "difference as candidates=, or teach it by examples with model.teach."
+            f"difference as candidates=, or teach it by examples {advice('with model.teach', 'in hypcbm explore')}."
         )
 
 # %% ../../nbs/api/concepts/discovery.ipynb #083a9bff

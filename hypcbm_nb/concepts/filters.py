@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['filter_concepts', 'linked']
 
-# %% ../../nbs/api/concepts/filters.ipynb #bc91dc3d
+# %% ../../nbs/api/concepts/filters.ipynb #f0c20e30
 import difflib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..common.errors import listing, warn
+from ..common.errors import advice, listing, warn
 from ..common.names import match_names, name_key, readable
 from .bank import ConceptBank
 from .senses import settled_senses
@@ -61,7 +61,7 @@ def filter_concepts(
     rows = [(names[row], *dropped[row]) for row in sorted(dropped)]
     return bank, pd.DataFrame(rows, columns=["concept", "reason", "similar_to", "similarity"])
 
-# %% ../../nbs/api/concepts/filters.ipynb #ee4a49fb
+# %% ../../nbs/api/concepts/filters.ipynb #f466ba08
 def _check_spelling(lacking: Sequence[Any], spare: set[str]) -> None:
     """Inferred links must not stand in for those that a slip of the pen left unmatched."""
     keys = {name_key(label): label for label in sorted(spare)}
@@ -97,6 +97,7 @@ def linked(bank: ConceptBank, classes: Sequence[Any], encode: Callable[[list[str
         links[np.arange(len(bank)), similarity.argmax(1)] = True
     warn(
         f"The bank links no concepts to {'any class' if flat else listing(classes[column] for column in lacking)}, so "
-        "links were inferred from the names. Check them in model.bank_, or give a class → concepts file."
+        f"links were inferred from the names. {advice('Check them in model.bank_, or give', 'To choose them, give')} "
+        "a class → concepts file."
     )
     return bank.with_links(links, classes)

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['outer_parts', 'wordnet_concepts']
 
-# %% ../../nbs/api/concepts/offline.ipynb #73c8ebd8
+# %% ../../nbs/api/concepts/offline.ipynb #f89dd469
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..common.errors import listing, warn
+from ..common.errors import advice, listing, warn
 from ..common.names import readable
 from .ambiguity import readings
 from .bank import Concept, ConceptBank
@@ -90,7 +90,7 @@ def _without_cycles(concepts: list[Concept], banned: set[str]) -> list[Concept]:
         kept.append(Concept(concept.name, concept.classes, parents, concept.kind))
     return kept
 
-# %% ../../nbs/api/concepts/offline.ipynb #e976396c
+# %% ../../nbs/api/concepts/offline.ipynb #65061a1b
 def _question(labels: Sequence[Any]) -> ValueError:
     net, asked, hints = wordnet(), [], {}
     for label in labels:
@@ -134,7 +134,8 @@ def wordnet_concepts(classes: Sequence[Any], senses: Mapping[Any, str | int] | N
     if lacking:
         warn(
             f"WordNet has no real concepts that single out {len(lacking)} classes, so their own names stand in: "
-            f"{listing(lacking, 1000)}. Give a bank, or use generate_concepts(classes, llm=...) or senses=."
+            f"{listing(lacking, 1000)}. Give a bank"
+            + advice(", or use generate_concepts(classes, llm=...) or senses=.", " as --concepts.")
         )
     concepts = _without_cycles([concept for found in described.values() for concept in found], banned)
     for label in lacking:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BANK_COLUMNS', 'is_measured', 'denies', 'bank_from_table']
 
-# %% ../../nbs/api/concepts/tables.ipynb #ff279b1d
+# %% ../../nbs/api/concepts/tables.ipynb #67b442c0
 import re
 from collections.abc import Iterator
 from itertools import repeat
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..common.answers import answer_columns, answers, are_answers
-from ..common.errors import listing
+from ..common.errors import advice, listing
 from ..common.limits import MAX_BANK_LINES, MAX_CONCEPTS
 from ..common.tables import header_key, other_columns, read_table
 from .bank import Concept, ConceptBank, in_one_spelling
@@ -122,7 +122,7 @@ def _concept_rows(table: pd.DataFrame) -> Iterator[Concept]:
         for phrase in (*(listed_phrases(name) if lists else (name,)), *filter(None, others)):
             yield Concept(phrase, classes, above, kind.lower(), measured)
 
-# %% ../../nbs/api/concepts/tables.ipynb #4a0d65a2
+# %% ../../nbs/api/concepts/tables.ipynb #7890e620
 def _class_rows(table: pd.DataFrame) -> Iterator[Concept]:
     name, rest = table.attrs["name"], other_columns(table, "class")
     if {"part", "description"} <= set(keys := list(map(header_key, rest.columns))):
@@ -131,7 +131,8 @@ def _class_rows(table: pd.DataFrame) -> Iterator[Concept]:
         yield from (Concept.describing(part, text, label) for label, part, text in rows if text)
         return
     if any("::" in title for title in rest.columns) and not are_answers(rest.filter(like="::")):
-        raise ValueError(f"{name} is an attribute table. Read it with concepts_from_attributes.")
+        remedy = advice("Read it with concepts_from_attributes.", "Give a bank, or use hypcbm evaluate --attributes.")
+        raise ValueError(f"{name} is an attribute table. {remedy}")
     marks = answer_columns(rest, name)
     if not (marks == 1).any(axis=None):
         needs = f"a concept column ({listing(BANK_COLUMNS['concept'], 4)}), or columns of yes and no"
@@ -141,7 +142,7 @@ def _class_rows(table: pd.DataFrame) -> Iterator[Concept]:
     for phrase, column in marks.items():
         yield Concept(phrase, tuple(table["class"][column == 1]))
 
-# %% ../../nbs/api/concepts/tables.ipynb #c4c4c13e
+# %% ../../nbs/api/concepts/tables.ipynb #c6871ea0
 def _layout(table: pd.DataFrame, is_frame: bool) -> str:
     name, rest = table.attrs["name"], other_columns(table, "name", "parent", "kind")
     if "concept" in table:
@@ -158,7 +159,7 @@ def _layout(table: pd.DataFrame, is_frame: bool) -> str:
         rows = table["name"] if "name" in table else table.iloc[:, 0]
         raise ValueError(
             f"Are the rows of {name}, such as {listing(rows[:2])}, classes or concepts? Head their column 'class' or "
-            """'concept', or pass layout="class rows" or layout="concept rows" to load_concepts."""
+            """'concept', or pass layout="class rows" or layout="concept rows\"""" + advice(" to load_concepts.", ".")
         )
     if "name" in table or (is_frame and table.shape[1] == 1):
         return "concept rows"

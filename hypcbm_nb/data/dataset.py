@@ -6,7 +6,7 @@
 __all__ = ['SPLIT_NAMES', 'split_names', 'stratified_mask', 'Skipped', 'ImageSet', 'with_gaps', 'without_unlabelled', 'at_levels',
            'levelled', 'verified']
 
-# %% ../../nbs/api/data/dataset.ipynb #eaea1cd4
+# %% ../../nbs/api/data/dataset.ipynb #b6e1dee5
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..common.errors import UnreadableImageError, check_choice, listing, warn
+from ..common.errors import UnreadableImageError, advice, check_choice, listing, warn
 from ..common.progress import progress
 from .copies import THUMBNAIL_DRAFT, find_copies, joined, thumbnail
 from .decoding import may_be_deep
@@ -170,20 +170,20 @@ class ImageSet:
             train, test = replace(self[~mask], splits=None), replace(self[mask], splits=None)
         return train, test
 
-# %% ../../nbs/api/data/dataset.ipynb #18245b5e
+# %% ../../nbs/api/data/dataset.ipynb #0d7e9bc0
 def _unseen(test: ImageSet, train: ImageSet) -> ImageSet:
     if train.groups is not None and test.groups is not None and len(both := np.intersect1d(train.groups, test.groups)):
         raise ValueError(
             f"The set's own split puts groups {listing(both)} on both sides. "
-            "Mend the split, or call split(test_size=0.2) for a new one by group. If those are no subjects, load the "
-            "set with group=''."
+            f"Mend the split, or {advice('call split(test_size=0.2)', 'pass test_size=0.2')} for a new one by group. "
+            "If those are no subjects, load the set with group=''."
         )
     if train.copies is None or test.copies is None or not (seen := np.isin(test.copies, train.copies)).any():
         return test
     if seen.all():
         raise ValueError(
             "Every test image is a copy of a training image, so none can measure the model. Give other test images, "
-            "or call split(test_size=0.2) for a new split."
+            f"or {advice('call split(test_size=0.2)', 'pass test_size=0.2')} for a new split."
         )
     names = test[seen].names
     warn(f"Left out {len(names)} test images that are copies of training images: {listing(names, 3)}.")

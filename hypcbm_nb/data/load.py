@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['as_labels', 'is_one_image', 'as_images', 'load_images']
 
-# %% ../../nbs/api/data/load.ipynb #a61e451b
+# %% ../../nbs/api/data/load.ipynb #aca072d6
 import inspect
 import os
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from ..common.errors import listing, warn
+from ..common.errors import advice, listing, warn
 from ..common.files import PathLike, expanded
 from ..common.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from .annotations import read_annotations
@@ -127,7 +127,7 @@ def as_images(source: Any, root: PathLike | None = None, label: str | None = Non
         return _from_dataset(items, label, options)
     return ImageSet([ImageRef.of(item, f"image {row}") for row, item in enumerate(items)])
 
-# %% ../../nbs/api/data/load.ipynb #bb2ae8a0
+# %% ../../nbs/api/data/load.ipynb #fb923750
 def load_images(
     source: Any,
     labels: Any = None,
@@ -194,5 +194,5 @@ def load_images(
             "group='' to use none."
         )
     if data.skipped:
-        warn(f"Skipped {len(data.skipped)} files or rows, listed in `skipped`. For example {reasons}.")
+        warn(f"Skipped {len(data.skipped)} files or rows{advice(', listed in `skipped`')}. For example {reasons}.")
     return data

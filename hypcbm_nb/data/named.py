@@ -89,13 +89,13 @@ def _flowers(root: Path) -> ImageSet:
     sets = {split: _torchvision("Flowers102", root, split=split) for split in ("train", "val", "test")}
     return _joined("", {split: (s._image_files, np.take(s.classes, s._labels)) for split, s in sets.items()})
 
-# %% ../../nbs/api/data/named.ipynb #048ae166
+# %% ../../nbs/api/data/named.ipynb #7c126525
 def _sun397(root: Path) -> ImageSet:
     if not (found := [folder for folder in (root / "SUN397", root) if folder.name == "SUN397" and folder.is_dir()]):
         raise DownloadError(
             f"'{root}' has no folder SUN397, and its authors' address is dead. OpenDataLab has a copy to unpack there "
             "(opendatalab.com/OpenDataLab/SUN397). Or fetch the 50 + 50 images a class that Hugging Face has as "
-            "tanganke/sun397, and give load_images the folder of its Parquet files."
+            "tanganke/sun397, and give the folder of its Parquet files."
         )
     scenes = _torchvision("SUN397", found[0].parent)
     rows = sorted(zip(scenes._image_files, scenes._labels, strict=True))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['corrections']
 
-# %% ../../nbs/api/evaluate/corrections.ipynb #e5736b02
+# %% ../../nbs/api/evaluate/corrections.ipynb #36b6852b
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -17,10 +17,10 @@ from torch import Tensor
 
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.examples import answers_for, encoded, unpack
-from ..common.errors import check_choice
+from ..common.errors import advice, check_choice
 from ..correct.answers import answered, question_merits
 
-# %% ../../nbs/api/evaluate/corrections.ipynb #260fc3e0
+# %% ../../nbs/api/evaluate/corrections.ipynb #ad384cac
 def _truths(bottleneck: Bottleneck, images: Any, targets: Tensor, source: str) -> Tensor:
     """(N, M): 1, 0, or NaN where the person cannot say."""
     if source == "links":
@@ -29,7 +29,8 @@ def _truths(bottleneck: Bottleneck, images: Any, targets: Tensor, source: str) -
         links = bottleneck.inherited_links
         return links.T[targets].float().masked_fill((targets < 0)[:, None] | ~links.any(1), torch.nan)
     if (sheet := getattr(images, "annotations", None)) is None:
-        raise ValueError("These images have no annotations. Load them with annotations=, or use source='links'.")
+        remedy = advice(", or use source='links'")
+        raise ValueError(f"These images have no annotations. Load them with annotations={remedy}.")
     if (truths := answers_for(sheet, bottleneck.concepts)).isnan().all():
         raise ValueError("No column of the annotations is a concept of the model. Give them the same names.")
     return truths.to(targets.device)

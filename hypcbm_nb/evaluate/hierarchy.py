@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['pooled_consistency', 'cosines', 'matched_threshold', 'consistency', 'descendant_f1', 'grounding']
 
-# %% ../../nbs/api/evaluate/hierarchy.ipynb #1b576769
+# %% ../../nbs/api/evaluate/hierarchy.ipynb #676ce48f
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,6 +19,7 @@ from torch.nn.functional import normalize
 from ..backbones.stored import Features
 from ..bottleneck.examples import unpack
 from ..common.devices import to_numpy
+from ..common.errors import advice
 from ..common.names import match_names
 from ..concepts.files import load_concepts
 from ..concepts.senses import is_held_out, wordnet_pairs
@@ -57,7 +58,7 @@ def _pairs(model: Any) -> tuple[list[tuple[str, str]], str]:
     given = [(child, parent) for parent, child in model.bank_.edges if known.issuperset((parent, child))]
     return (given, "the bank's") if len(given) > len(pairs) else (pairs, "WordNet, not held out")
 
-# %% ../../nbs/api/evaluate/hierarchy.ipynb #8aa112e5
+# %% ../../nbs/api/evaluate/hierarchy.ipynb #645927ad
 def consistency(
     model: Any, test: Any, etas: Iterable[float] | None = None, pairs: Sequence[tuple[str, str]] | None = None
 ) -> pd.DataFrame:
@@ -67,7 +68,8 @@ def consistency(
     pairs, source = _pairs(model) if pairs is None else (pairs, "given")
     if not pairs:
         raise ValueError(
-            "No two concepts are child and parent in WordNet or the bank. Give pairs=[(child, parent), ...]."
+            "No two concepts are child and parent in WordNet or the bank. "
+            + advice("Give pairs=[(child, parent), ...].", "Give a bank whose concepts have parents.")
         )
     children, parents = ([bottleneck.column(name) for name in side] for side in zip(*pairs, strict=True))
     masks: list[tuple[float, str, Tensor]] = []

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['concept_removal', 'errors_fixed', 'concept_locality', 'cub_part_points', 'concept_perturbation']
 
-# %% ../../nbs/api/evaluate/leakage.ipynb #ccc26c7d
+# %% ../../nbs/api/evaluate/leakage.ipynb #7320993f
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,7 +21,7 @@ from torch.nn.functional import cross_entropy
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.examples import encoded
 from ..bottleneck.fitting import accuracy
-from ..common.errors import listing
+from ..common.errors import advice, listing
 from ..common.files import PathLike
 from ..common.text import read_text
 from ..data.load import as_images
@@ -66,7 +66,7 @@ def _blanked(image: Image.Image, regions: pd.DataFrame, radius: float) -> Image.
         ImageDraw.Draw(copy).rectangle(box, fill=(128, 128, 128))
     return copy
 
-# %% ../../nbs/api/evaluate/leakage.ipynb #b197b0bc
+# %% ../../nbs/api/evaluate/leakage.ipynb #9302046a
 def _naming(part: str, concepts: Sequence[str]) -> list[str]:
     # CUB marks the "beak", and describes the "bill".
     words = {part.lower(), part.lower().replace("beak", "bill")}
@@ -104,7 +104,8 @@ def concept_locality(
             ]
     if not rows:
         raise ValueError(
-            f"No concept belongs to the parts {listing(regions.part.unique())}. Give concepts={{part: [...]}}."
+            f"No concept belongs to the parts {listing(regions.part.unique())}. "
+            + advice("Give concepts={part: [...]}.", "Name the parts in --places as the bank does.")
         )
     table = pd.DataFrame(rows, columns=["part", "blanked", "change", "relative"])
     groups = table.groupby(["part", "blanked"])

@@ -101,7 +101,7 @@ def pointing(model: Any, images: ImageSet, places: PathLike | pd.DataFrame) -> p
             rows.append((images.names[row], found.concept, bool(target[found.peak[::-1]]), target.mean()))
     return pd.DataFrame(rows, columns=["image", "concept", "hit", "chance"])
 
-# %% ../../nbs/api/evaluate/truth.ipynb #852ed8b8
+# %% ../../nbs/api/evaluate/truth.ipynb #57f6012c
 _REASONS = 5
 
 
@@ -146,7 +146,7 @@ def concept_truth(model: Any, test: ImageSet, places: PathLike | pd.DataFrame | 
     With `places`, as `pointing` takes them, the table also says how often the heat map points at the concept.
     """
     if getattr(test, "annotations", None) is None:
-        raise ValueError("The images have no annotations. Load them with load_images(..., annotations='concepts.csv').")
+        raise ValueError("The images have no annotations. Load them with annotations='concepts.csv'.")
     truth, features = answers_for(test.annotations, model.concepts_).numpy(), model.bottleneck_.features(test)
     if not (known := ~np.isnan(truth)).any():
         raise ValueError(f"None of the model's concepts, such as {listing(model.concepts_[:3])}, has an annotation.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LIFTS', 'BACKBONES', 'hyperbolic', 'load_backbone', 'with_patches', 'describe_backbone', 'restore_backbone']
 
-# %% ../../nbs/api/lifts/registry.ipynb #c782da6d
+# %% ../../nbs/api/lifts/registry.ipynb #85909eb8
 import os
 from typing import Any, cast
 
@@ -21,7 +21,7 @@ from ..backbones.places import without_folders
 from ..backbones.restoring import restore_pretrained
 from ..backbones.sources import ENCODERS, load_encoders
 from ..common.devices import Device, pick_device
-from ..common.errors import check_choice
+from ..common.errors import advice, check_choice
 from .alignment import LabelAlignment
 from .base import ExpMapped, Hyperbolic, Wrapper
 from .grounded import GroundedLift
@@ -31,7 +31,7 @@ from .lift import LabelLift, TeacherLift
 LIFTS: dict[str, Any] = {kind.tag: kind for kind in (GroundedLift, LabelLift, TeacherLift, ExpMapped)}
 BACKBONES = LIFTS | {kind.tag: kind for kind in (Backbone, Hyperbolic, Bridge, LabelAlignment)}
 
-# %% ../../nbs/api/lifts/registry.ipynb #fcb0bd87
+# %% ../../nbs/api/lifts/registry.ipynb #80f4e600
 def hyperbolic(backbone: Backbone, lift: str | None = None) -> Backbone:
     """`backbone` if it is hyperbolic, and otherwise lifted: as `lift` says, or in its default way."""
     if lift is None:
@@ -45,7 +45,7 @@ def hyperbolic(backbone: Backbone, lift: str | None = None) -> Backbone:
     if flat.label_trained and not kind.label_trained:
         raise ValueError(
             f"lift={lift!r} needs an aligned pair, and the encoders of {flat.name!r} share no space. "
-            "Use 'bridge' or an open_clip model, or pass aligned=True if they do."
+            f"Use 'bridge' or an open_clip model{advice(', or pass aligned=True if they do')}."
         )
     return cast(Backbone, kind(flat))
 
@@ -122,14 +122,14 @@ def describe_backbone(backbone: Backbone, as_asked: bool = False) -> tuple[dict[
     record |= {"image": _spec(backbone.image_encoder, as_asked), "text": _spec(backbone.text_encoder, as_asked)}
     return record, dict(backbone.tensors)
 
-# %% ../../nbs/api/lifts/registry.ipynb #9e3810f5
+# %% ../../nbs/api/lifts/registry.ipynb #715094c7
 def _restore_encoder(spec: dict[str, Any], given: Encoder | None, device: torch.device) -> Encoder:
     if spec["tag"] == "precomputed":
         return given or Precomputed()
     if spec["tag"] == "custom":
         if given is None or given.name != spec["name"]:
             raise ValueError(
-                f"This model was fitted with your own encoder {spec['name']!r}. "
+                f"This model was fitted with your own encoder {spec['name']!r}, so only Python can open it. "
                 "Load it with backbone=load_backbone(image_encoder, text=text_encoder), under the same names."
             )
         return given

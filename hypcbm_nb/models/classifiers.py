@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Prepare', 'Batches', 'Pixels', 'Classifier']
 
-# %% ../../nbs/api/models/classifiers.ipynb #9e406ca8
+# %% ../../nbs/api/models/classifiers.ipynb #b6f29152
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -19,11 +19,11 @@ from PIL import Image
 from scipy.special import softmax
 
 from ..common.devices import Array
-from ..common.errors import first_line, warn
+from ..common.errors import advice, first_line, warn
 from ..common.files import PathLike, existing_file
 from ..storage.resizing import Resizing
 
-# %% ../../nbs/api/models/classifiers.ipynb #e837c97c
+# %% ../../nbs/api/models/classifiers.ipynb #1fcbce7c
 Prepare = Callable[[Image.Image], Any]
 Batches = Callable[[Sequence[Image.Image]], Any]
 
@@ -65,7 +65,8 @@ def _of_module(module: torch.nn.Module, prepare: Prepare | None) -> Batches:
 
         prepare = create_transform(**resolve_model_data_config(module))
         warn(
-            "The classifier gets photos as its timm weights were published. If you trained it otherwise, give prepare=."
+            "The classifier gets photos as its timm weights were published. If you trained it otherwise, give "
+            + advice("prepare=.", "--size, --mean and --std.")
         )
     like = next(module.parameters(), torch.zeros(()))
 

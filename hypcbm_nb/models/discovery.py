@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['discover_concepts', 'pictured_senses', 'annotated_concepts', 'with_annotated_choices', 'default_bank']
 
-# %% ../../nbs/api/models/discovery.ipynb #0412677e
+# %% ../../nbs/api/models/discovery.ipynb #1815b6d7
 import numbers
 from collections import defaultdict
 from dataclasses import replace
@@ -18,7 +18,7 @@ from torch import Tensor
 from ..backbones.base import Backbone
 from ..bottleneck.examples import labelled
 from ..common.devices import Array, Device
-from ..common.errors import DownloadError, listing, warn
+from ..common.errors import DownloadError, advice, listing, warn
 from ..common.limits import MAX_LIFTED_CONCEPTS, check_limit
 from ..common.names import match_names, readable
 from ..concepts.bank import Concept, ConceptBank
@@ -62,7 +62,7 @@ def _sample(pair: Backbone, data: Any, codes: Array) -> tuple[Tensor, Photos]:
         lambda phrases: pair.encode_text([readable(phrase) for phrase in phrases]).cpu(),
     )
 
-# %% ../../nbs/api/models/discovery.ipynb #17ee0417
+# %% ../../nbs/api/models/discovery.ipynb #a1eb0306
 def discover_concepts(
     X: Any,
     y: Any = None,
@@ -102,7 +102,7 @@ def discover_concepts(
     if (pair := _aligned(loaded := load_backbone(backbone, device=device))) is None:
         raise ValueError(
             f"{loaded.name!r} has no space that images and phrases share, so it cannot look for a phrase in a photo. "
-            "Use backbone='siglip2', or generate_concepts(classes)."
+            f"Use backbone='siglip2'{advice(', or generate_concepts(classes)')}."
         )
     features, photos = _sample(pair, data, codes)
     lift, background = GroundedLift(pair).prepared(features, len((tried := shortlist(photos, proposed, own)).texts))

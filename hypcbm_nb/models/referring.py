@@ -6,7 +6,7 @@
 __all__ = ['prints_of', 'set_aside', 'aside_again', 'unseen_by', 'calibrated', 'refreshed', 'current', 'for_export',
            'referral_table']
 
-# %% ../../nbs/api/models/referring.ipynb #80415c36
+# %% ../../nbs/api/models/referring.ipynb #4aed79f2
 import hashlib
 from dataclasses import replace
 from typing import Any
@@ -23,7 +23,7 @@ from ..bottleneck.examples import Examples, fingerprints, labelled
 from ..bottleneck.referral import Referral
 from ..checks.referral import Calibration, check_risk, photos_needed, state_of
 from ..common.devices import Array, to_numpy
-from ..common.errors import listing, warn
+from ..common.errors import advice, listing, warn
 from ..data.dataset import ImageSet, stratified_mask
 
 # %% ../../nbs/api/models/referring.ipynb #6b36a044
@@ -129,7 +129,7 @@ def calibrated(fitted: Bottleneck, aside: Calibration | None, risk: float | None
     prints = None if fitted.trained_on is None else torch.cat([_learned(fitted), referral.prints])
     return replace(fitted, referral=referral, trained_on=prints)
 
-# %% ../../nbs/api/models/referring.ipynb #a7aa0db9
+# %% ../../nbs/api/models/referring.ipynb #b81e50da
 def refreshed(fitted: Bottleneck, aside: Calibration | None) -> Bottleneck:
     """The bottleneck, calibrated again if it has changed since and that can be done."""
     if (old := fitted.referral) is None or old.state == (state := state_of(fitted)):
@@ -151,8 +151,8 @@ def current(fitted: Bottleneck) -> Referral:
     if fitted.referral.state != state_of(fitted):
         raise ValueError(
             "This model has been edited since it was calibrated, so it cannot say which photos are sure. Give it "
-            "labelled photos of all its classes, with model.calibrate(photos) or hypcbm calibrate. Unless a class was "
-            "added, those that it was fitted on will do."
+            f"labelled photos of all its classes, with {advice('model.calibrate(photos) or ')}hypcbm calibrate. "
+            "Unless a class was added, those that it was fitted on will do."
         )
     return fitted.referral
 

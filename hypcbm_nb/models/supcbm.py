@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['pool_concepts', 'SupCBM']
 
-# %% ../../nbs/api/models/supcbm.ipynb #3b4737f5
+# %% ../../nbs/api/models/supcbm.ipynb #3ca7b257
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -23,7 +23,7 @@ from ..bottleneck.fitting import assemble
 from ..bottleneck.part_scorer import PartScorer, at_parts
 from ..bottleneck.scorers import LogisticScorer, Scorer
 from ..common.devices import Array
-from ..common.errors import check_choice, listing, warn
+from ..common.errors import advice, check_choice, listing, warn
 from ..common.names import readable
 from ..concepts.bank import ConceptBank
 from ..concepts.filters import linked
@@ -45,11 +45,11 @@ def pool_concepts(scores: Tensor, targets: Tensor, links: Tensor, parts: Tensor,
             pooled[rows, columns[scores[rows, columns].topk(min(k, len(columns))).indices]] = True
     return pooled
 
-# %% ../../nbs/api/models/supcbm.ipynb #f749f70d
+# %% ../../nbs/api/models/supcbm.ipynb #d3db9e82
 def _check_links(links: Array, classes: list[Any], allow_ties: bool) -> None:
     def refuse(cause: str) -> None:
         if not allow_ties:
-            raise ValueError(f"{cause} To study such a bank all the same, pass allow_ties=True.")
+            raise ValueError(cause + advice(" To study such a bank all the same, pass allow_ties=True."))
         warn(cause)
 
     counts, shared = links.sum(0), links.T.astype(np.float32) @ links.astype(np.float32)
@@ -67,7 +67,7 @@ def _check_links(links: Array, classes: list[Any], allow_ties: bool) -> None:
             f"({classes[counts.argmax()]}), which biases the sum toward the longer lists."
         )
 
-# %% ../../nbs/api/models/supcbm.ipynb #097242b8
+# %% ../../nbs/api/models/supcbm.ipynb #7f1bc78d
 # The log-weight of a patch for each unit of its cosine with a part.
 _ATTENTION = 30
 
@@ -164,7 +164,8 @@ class SupCBM(ConceptModel):
                 )
         if lacking := [label for label, column in zip(classes, links.T, strict=True) if not column.any()]:
             raise ValueError(
-                f"The classes {listing(lacking)} have no concepts. Add some with bank.add(name, classes=[...])."
+                f"The classes {listing(lacking)} have no concepts. Add some "
+                + advice("with bank.add(name, classes=[...]).", "to the bank's file.")
             )
         if not any(concept.part for concept in bank):
             warn("The bank is flat, so nothing is pooled: all of a class's concepts count as present in its images.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Head', 'fit_head', 'check_budgets', 'fit_path']
 
-# %% ../../nbs/api/sparse/head.ipynb #a69ef236
+# %% ../../nbs/api/sparse/head.ipynb #fe21685f
 import math
 import numbers
 import warnings
@@ -18,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from ..common.devices import Device
+from ..common.errors import advice
 from .datafit import Point
 from .lam_search import LAM_STEP, LamSearch
 from .problem import Penalty, Problem, pose
@@ -61,13 +62,14 @@ class Head:
     def __repr__(self) -> str:
         return f"Head({self.budget:.2f} weights per class, lam={self.lam:.3g}, converged={self.converged})"
 
-# %% ../../nbs/api/sparse/head.ipynb #9216d737
+# %% ../../nbs/api/sparse/head.ipynb #60491d4c
 def _head(point: Point, penalty: Penalty, tol: float) -> Head:
     kkt, objective = kkt_residual(point, penalty), float(point.loss + penalty(point.weight))
     if kkt > tol:
         warnings.warn(
             f"The head at lam={penalty.lam:.3g} did not converge: its KKT residual is {kkt:.2g}, above {tol:g}. "
-            "Raise max_rounds or tol, or pass float64 activations.",
+            "A smaller budget is easier to fit."
+            + advice(" If you call fit_head or fit_path, raise max_rounds or tol, or pass float64 activations."),
             ConvergenceWarning,
             stacklevel=5,
         )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'FORMAT_VERSION', 'write_model', 'count_edits', 'read_model']
 
-# %% ../../nbs/api/storage/files.ipynb #1a1a386b
+# %% ../../nbs/api/storage/files.ipynb #e7712ba9
 import hashlib
 import json
 from importlib.metadata import version
@@ -19,7 +19,7 @@ from torch import Tensor
 
 from ..backbones.base import Backbone
 from ..bottleneck.core import Bottleneck
-from ..common.errors import first_line
+from ..common.errors import advice, first_line
 from ..common.files import PathLike, existing_file, write_atomically
 from ..common.text import parse_json
 from ..lifts.registry import describe_backbone, restore_backbone
@@ -58,7 +58,7 @@ def write_model(path: PathLike, method: str, parameters: dict[str, Any], bottlen
     metadata = {"format": FORMAT, "version": str(FORMAT_VERSION), "record": text, "sha256": _checksum(text, stored)}
     return write_atomically(path, _in_order(safetensors.torch.save(stored, metadata)))
 
-# %% ../../nbs/api/storage/files.ipynb #a5fe790f
+# %% ../../nbs/api/storage/files.ipynb #ec3f66ee
 def _damaged(file: Path, how: str) -> ValueError:
     return ValueError(f"'{file}' is damaged: {how}. Copy or save it again.")
 
@@ -68,7 +68,8 @@ def _open(file: Path) -> tuple[str, dict[str, Any], dict[str, Tensor]]:
         with safetensors.safe_open(file, "pt") as stream:
             metadata = stream.metadata() or {}
             if metadata.get("format") != FORMAT:
-                raise ValueError(f"'{file}' is safetensors, but not a hypcbm-nb model. Give one written by model.save.")
+                writer = advice("model.save", "hypcbm fit")
+                raise ValueError(f"'{file}' is safetensors, but not a hypcbm-nb model. Give one written by {writer}.")
             tensors = {name: stream.get_tensor(name).clone() for name in list(stream.keys())}
     except safetensors.SafetensorError as error:
         raise ValueError(

@@ -6,18 +6,22 @@
 __all__ = ['main', 'demo', 'fit', 'predict', 'locate', 'evaluate', 'explore', 'concepts', 'audit', 'check', 'reliance', 'export',
            'check_device', 'calibrate', 'summary', 'explain_model', 'embed', 'cache']
 
-# %% ../nbs/api/command_line/cli.ipynb #9549c83a
+# %% ../nbs/api/command_line/cli.ipynb #5a89820e
+import gc
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import click
 
 from .common.errors import on_command_line
 
-# %% ../nbs/api/command_line/cli.ipynb #7df4814c
+# %% ../nbs/api/command_line/cli.ipynb #0017e750
 # A quoted name is matched too, so that nothing inside it is taken for an argument.
 _ARGUMENT = re.compile(r"""(?<![^ (])(?:'[^']*'|(\w+)=('[^']*'|"[^"]*"|\d+(?:\.\d+)?\b|True|False|(?=[\s.,;)]|$)))""")
 
@@ -65,11 +69,21 @@ def _reporting() -> Iterator[None]:
         raise click.ClickException(f"{type(error).__name__}: {error} (--traceback shows where)") from error
 
 
+def _commands() -> ModuleType:
+    """Imports make a million objects that last, and looking for garbage among them takes a quarter of a start."""
+    if (name := "hypcbm_nb.commands") not in sys.modules and gc.isenabled():
+        gc.disable()
+        try:
+            import_module(name)
+        finally:
+            gc.freeze()
+            gc.enable()
+    return import_module(name)
+
+
 def _run(command: str, options: dict[str, Any]) -> None:
     with _reporting():
-        from hypcbm_nb import commands
-
-        getattr(commands, command)(**options)
+        getattr(_commands(), command)(**options)
 
 # %% ../nbs/api/command_line/cli.ipynb #d7344d9a
 def _remember(context: click.Context, parameter: click.Parameter, value: bool) -> None:

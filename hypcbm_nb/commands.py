@@ -6,7 +6,7 @@
 __all__ = ['demo', 'locate', 'fit', 'predict', 'evaluate', 'explore', 'embed', 'concepts', 'audit', 'check', 'reliance', 'export',
            'check_device', 'calibrate', 'summary', 'explain_model']
 
-# %% ../nbs/api/command_line/commands.ipynb #b8bc7bdf
+# %% ../nbs/api/command_line/commands.ipynb #e577de14
 import atexit
 import functools
 import os
@@ -24,12 +24,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 import hypcbm_nb as hc
 from .backbones.embedding import EmbeddedImages
+from .bottleneck import explanation
+from .bottleneck.core import Bottleneck
 from .bottleneck.examples import unpack
+from .bottleneck.referral import Referral
 from .checks.findings import need_files, write_sheet
-from .common.devices import named_device
+from .common.devices import named_device, to_numpy
 from .common.errors import warn
 from .common.files import cache_folder, existing_file
 from .common.tables import WORKBOOK_SUFFIXES, csv_text
@@ -38,6 +42,7 @@ from .data.load import as_images
 from .lifts.registry import with_patches
 from .models.discovery import default_bank
 from .models.distributed import fit_together, predict_together
+from .models.referring import referral_table
 from .sparse.sharded import Ranks
 from .storage.outputs import check_output, replacing
 
@@ -210,7 +215,7 @@ def fit(
         print(_referred(model, test))
     print(model.note, end="\n" * bool(model.note))
 
-# %% ../nbs/api/command_line/commands.ipynb #ec8dc866
+# %% ../nbs/api/command_line/commands.ipynb #e9774120
 def predict(
     model: str,
     images: tuple[str, ...],
@@ -234,22 +239,43 @@ def _predictions(
     data = ImageSet([ref for each in sets for ref in each.refs])
     if skipped := [item for each in sets for item in each.skipped]:
         warn(f"Passed over {len(skipped)} files or rows, such as '{skipped[0].name}': {skipped[0].reason}.")
-    proba = loaded.predict_proba(data, on_error="missing" if skip_unreadable else "raise")
-    labels = [None if np.isnan(row[0]) else loaded.classes_[row.argmax()] for row in proba]
-    table = pd.DataFrame(
-        {"image": data.names, "label": pd.Series(labels, dtype=object), "probability": proba.max(1).round(4)}
-    )
-    if explain:
-        table["concepts"] = [
-            None if label is None else loaded.explain(data[row : row + 1]).summary for row, label in enumerate(labels)
-        ]
-        if loaded.note:
-            warn(loaded.note)
-    if loaded.bottleneck_.familiarity is not None and (readable := table.label.notna().to_numpy()).any():
-        table["familiar"] = pd.Series(loaded.is_known(data[readable]), table.index[readable], object)
-        if strangers := int(table.familiar.eq(False).sum()):
-            warn(f"{strangers} of the images are unlike the training images, and may be none of the classes.")
-    return table if loaded.bottleneck_.referral is None else _with_referral(table, loaded, data)
+    fitted, referral = loaded.bottleneck_, None
+    try:
+        referral = fitted.referral and loaded.referral()
+    except ValueError as error:
+        warn(str(error))
+    with torch.no_grad():
+        blocks = fitted.scorer.blocks(fitted.stored(data, skip_unreadable))
+        table = pd.concat([_predicted(fitted, rows, explain, referral) for rows in blocks], ignore_index=True)
+    if explain and loaded.note:
+        warn(loaded.note)
+    if "familiar" in table and (strangers := int(table.familiar.eq(False).sum())):
+        warn(f"{strangers} of the images are unlike the training images, and may be none of the classes.")
+    table.insert(0, "image", data.names)
+    return table
+
+
+def _predicted(fitted: Bottleneck, features: Tensor, explain: bool, referral: Referral | None) -> pd.DataFrame:
+    """Every column for a block of images, which is read and scored once. An unreadable image's row is empty."""
+    unread = to_numpy(features[:, 0].isnan())
+    features = features.nan_to_num() if unread.any() else features
+    scores, likely = fitted.measured(features) if explain else (fitted.scores(features), None)
+    logits = fitted.logits(features, scores).cpu()
+    columns: dict[str, Any] = {
+        "label": fitted.classes[logits.argmax(1).numpy()],
+        "probability": logits.double().softmax(1).amax(1).numpy().round(4),
+    }
+    if likely is not None:
+        rows = zip(features.split(1), scores.split(1), likely.split(1), strict=True)
+        columns["concepts"] = [explanation.explain(fitted, row, measured=(a, b)).summary for row, a, b in rows]
+    if (novelty := fitted.familiarity and fitted.novelty(features).cpu()) is not None:
+        columns["familiar"] = (novelty <= 1).numpy()
+    if referral:
+        found = referral_table(fitted.classes, referral, logits, novelty)
+        columns |= {"sure": found.sure, "possible": ["; ".join(map(str, classes)) for classes in found.possible]}
+    table = pd.DataFrame(columns, dtype=object)
+    table.loc[unread] = None
+    return table.astype({"probability": float})
 
 # %% ../nbs/api/command_line/commands.ipynb #81defe94
 def evaluate(data: str, experiments: tuple[str, ...], concepts: tuple[str, ...], out: str, **options: Any) -> None:
@@ -454,7 +480,7 @@ def check_device(device: str | None, timings: bool) -> None:
         raise ValueError(f"{len(failed)} checks failed on {chosen}. Please report the lines above.") from cause
     print(f"All checks passed on {chosen}.")
 
-# %% ../nbs/api/command_line/commands.ipynb #e51b8622
+# %% ../nbs/api/command_line/commands.ipynb #25bf477e
 def _referred(model: Any, test: ImageSet | None) -> str:
     if test is None or not model.referral().answered:
         return str(model.referral())
@@ -463,19 +489,6 @@ def _referred(model: Any, test: ImageSet | None) -> str:
     return (
         f"{model.referral()} Of the {len(test)} held-out photos, {sure.sum()} are sure, and {wrong} of those are wrong."
     )
-
-
-def _with_referral(table: pd.DataFrame, model: Any, data: ImageSet) -> pd.DataFrame:
-    try:
-        model.referral()
-    except ValueError as error:
-        warn(str(error))
-        return table
-    if not (readable := table.label.notna().to_numpy()).any():
-        return table
-    found = model.refer(data[readable]).set_index(table.index[readable])
-    possible = found.possible.map(lambda classes: "; ".join(map(str, classes)))
-    return table.assign(sure=found.sure.astype(object), possible=possible)
 
 
 def calibrate(model: str, data: str, risk: float | None, out: str | None, **options: Any) -> None:

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import spots
+import torch
 import toys
 from click.testing import CliRunner
 from sheets import workbook, written
 
 import hypcbm_nb as hc
 from hypcbm_nb.backbones.embedding import embed_images
+from hypcbm_nb.backbones.encoders import resolve_precision
 from hypcbm_nb.cli import main
 from hypcbm_nb.lifts import order
 

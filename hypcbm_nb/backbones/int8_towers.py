@@ -5,61 +5,79 @@
 # %% auto #0
 __all__ = ['has_int8_towers', 'Int8ImageTower', 'Int8TextTower']
 
-# %% ../../nbs/api/backbones/int8_towers.ipynb #cc7eb925
+# %% ../../nbs/api/backbones/int8_towers.ipynb #11f094fa
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import conv2d, layer_norm, linear, normalize
 
 from .int8 import Int8Linear
-from .int8_blocks import Int8Block, Int8Mlp
+from .int8_blocks import Int8Block, Int8Mlp, Sizes, siglip_layers
+from .weights import Weights
 
-# %% ../../nbs/api/backbones/int8_towers.ipynb #24841f11
+# %% ../../nbs/api/backbones/int8_towers.ipynb #5900ac76
 def has_int8_towers(config: dict[str, Any]) -> bool:
     """Whether the model with this `config.json` is one that these classes run."""
     usual = "gelu_pytorch_tanh"
     towers = [config.get(name) or {} for name in ("vision_config", "text_config")]
     return config.get("model_type") == "siglip" and all(tower.get("hidden_act", usual) == usual for tower in towers)
 
-# %% ../../nbs/api/backbones/int8_towers.ipynb #17f04c92
-class Int8ImageTower:
-    """SigLIP's `vision_model`."""
 
-    def __init__(self, tower: Any) -> None:
-        head, attention = tower.head, tower.head.attention
+def _sizes(config: dict[str, Any]) -> Sizes:
+    # A config.json leaves out what is as in the base model.
+    usual = {"hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12, "num_attention_heads": 12}
+    return Sizes(*(config.get(name, value) for name, value in (usual | {"layer_norm_eps": 1e-6}).items()))
+
+
+def _blocks(weights: Weights, sizes: Sizes) -> list[Int8Block]:
+    return [Int8Block(siglip_layers(weights.under(f"encoder.layers.{n}"), sizes), sizes) for n in range(sizes.depth)]
+
+# %% ../../nbs/api/backbones/int8_towers.ipynb #4a490fbb
+class Int8ImageTower:
+    """SigLIP's `vision_model`, from its weights and its `vision_config`."""
+
+    def __init__(self, weights: Weights, config: dict[str, Any]) -> None:
+        sizes, head, self.patch = _sizes(config), weights.under("head"), config.get("patch_size", 16)
+        width, inner, places = sizes.width, sizes.inner, (config.get("image_size", 224) // self.patch) ** 2
         # Rounding the pixels would move a picture's vector far more than all the other layers do together.
-        self.embed, self.norm = tower.embeddings, tower.post_layernorm
-        self.blocks, self.mlp = [Int8Block(layer) for layer in tower.encoder.layers], Int8Mlp(head.layernorm, head.mlp)
-        queries, keys, self.values = attention.in_proj_weight.unflatten(0, (3, attention.num_heads, -1))
-        query_bias, _, value_bias = attention.in_proj_bias.chunk(3)
-        query = queries @ head.probe.flatten() + query_bias.view(len(queries), -1)
+        self.embed = weights.layer("embeddings.patch_embedding", width, 3, self.patch, self.patch)
+        self.positions = weights.tensor("embeddings.position_embedding.weight", places, width)
+        self.blocks, self.norm = _blocks(weights, sizes), weights.layer("post_layernorm", width)
+        layers = (
+            head.layer("layernorm", width),
+            head.layer("mlp.fc1", inner, width),
+            head.layer("mlp.fc2", width, inner),
+        )
+        self.mlp, out = Int8Mlp(*layers, sizes.epsilon), head.layer("attention.out_proj", width, width)
+        projections = head.tensor("attention.in_proj_weight", 3 * width, width)
+        queries, keys, self.values = torch.unflatten(projections, 0, (3, sizes.heads, -1))
+        query_bias, _, value_bias = head.tensor("attention.in_proj_bias", 3 * width).chunk(3)
+        query = queries @ head.tensor("probe", 1, 1, width).flatten() + query_bias.view(len(queries), -1)
         self.probes = torch.einsum("hk,hkd->hd", query, keys) / query.shape[1] ** 0.5
-        self.out, self.out_bias = attention.out_proj.weight, attention.out_proj(value_bias)
+        self.out, self.out_bias = out.weight, linear(value_bias, *out)
         self.alone = Int8Linear(self.out @ self.values.flatten(0, 1), self.out_bias)
 
     def _pooled(self, states: Tensor) -> Tensor:
         mixed = (self.probes @ states.T).softmax(1) @ states
         return torch.addmv(self.out_bias, self.out, (self.values @ mixed[..., None]).flatten())
 
-    def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """The (N, D) vectors of normalised pictures, and the (N, P, D) unit vectors of their patches."""
-        # Floating-point steps take one picture at a time, since their rounding depends on the size of the batch.
-        states = torch.cat([self.embed(picture[None]) for picture in pixels]).contiguous()
+    def __call__(self, picture: Tensor) -> tuple[Tensor, Tensor]:
+        """The (D,) vector of one normalised picture, and the (P, D) unit vectors of its patches."""
+        states = (conv2d(picture[None], *self.embed, stride=self.patch).flatten(2).mT + self.positions).contiguous()
         for block in self.blocks:
             states = block(states)
-        states = self.norm(states)
-        rows = torch.cat([torch.stack([self._pooled(own) for own in states])[:, None], self.alone(states)], 1)
-        rows = self.mlp(rows.flatten(0, 1)).view_as(rows)
-        return rows[:, 0], normalize(rows[:, 1:], dim=-1)
+        states = layer_norm(states[0], states.shape[2:], *self.norm, self.mlp.epsilon)
+        rows = self.mlp(torch.cat([self._pooled(states)[None], self.alone(states)]))
+        return rows[0], normalize(rows[1:], dim=-1)
 
-# %% ../../nbs/api/backbones/int8_towers.ipynb #ff9a39be
+# %% ../../nbs/api/backbones/int8_towers.ipynb #28b7ef15
 class Int8TextTower:
     """SigLIP's `text_model`."""
 
     def __init__(self, tower: Any) -> None:
         self.embed, self.norm, self.head = tower.embeddings, tower.final_layer_norm, tower.head
-        self.blocks = [Int8Block(layer) for layer in tower.encoder.layers]
+        self.blocks = _blocks(Weights.of(tower), _sizes(tower.config.to_dict()))
 
     def __call__(self, tokens: Tensor) -> Tensor:
         """The (N, D) vectors of (N, T) padded tokens."""

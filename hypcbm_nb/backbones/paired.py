@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['has_two_towers', 'PairedImageEncoder', 'PairedTextEncoder']
 
-# %% ../../nbs/api/backbones/paired.ipynb #c966242b
+# %% ../../nbs/api/backbones/paired.ipynb #92bc2ac0
 import json
 from collections.abc import Sequence
 from functools import cached_property
@@ -22,12 +22,15 @@ from hypcbm_nb.backbones.encoders import (
     TOKENIZER_FILES,
     ImageEncoder,
     Pretrained,
+    batch_side_by_side,
     check_lengths,
     resolve_precision,
     without_long_ends,
 )
 from .int8_towers import Int8ImageTower, Int8TextTower, has_int8_towers
 from .regions import LEVELS, REGIONS, patch_vectors, pool_regions, to_levels
+from .weights import Weights
+from ..common.compiled import side_by_side
 from ..common.hub import from_pretrained, hub_file
 
 # %% ../../nbs/api/backbones/paired.ipynb #5647e06d
@@ -52,7 +55,7 @@ def _tower(encoder: Pretrained, unused: str) -> Any:
         setattr(getattr(model, unused), name, None)
     return model
 
-# %% ../../nbs/api/backbones/paired.ipynb #36730ad2
+# %% ../../nbs/api/backbones/paired.ipynb #6463a1d8
 class PairedImageEncoder(ImageEncoder):
     """The image tower. A row is the whole picture's `width` numbers, followed by those of each of its `regions`."""
 
@@ -66,6 +69,8 @@ class PairedImageEncoder(ImageEncoder):
         # A phone's photo takes longer to decode whole than to embed. At twice the input's side, little is lost.
         self.enough_pixels = 2 * self.resolution
         self.byte_columns = (self.width, LEVELS) if self.regions else None
+        if self.precision == "int8" and self.regions:
+            self.batch_size = batch_side_by_side()
 
     @cached_property
     def patch_size(self) -> int:
@@ -109,7 +114,11 @@ class PairedImageEncoder(ImageEncoder):
 
     @cached_property
     def _int8_tower(self) -> Int8ImageTower | None:
-        return Int8ImageTower(self._frozen().vision_model) if self.precision == "int8" and self._suits_int8 else None
+        if self.precision != "int8" or not self._suits_int8:
+            return None
+        config = self._json("config.json").get("vision_config") or {}
+        tower = self._from_file(lambda weights: Int8ImageTower(weights.under("vision_model"), config))
+        return tower or Int8ImageTower(Weights.of(self._frozen().vision_model), config)
 
     def forward(self, prepared: Sequence[Any]) -> Tensor:
         if self.options.get("own_shape"):
@@ -120,10 +129,15 @@ class PairedImageEncoder(ImageEncoder):
 
     def with_patches(self, prepared: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """The rows of prepared images, and the (N, P, D) unit vectors that their regions were pooled from."""
-        if not self._int8_tower:
+        if not (tower := self._int8_tower):
             return self._rows_and_patches(self._runner, self._inputs(prepared))
-        wholes, patches = self._int8_tower(self._inputs(prepared))
-        return torch.cat([wholes, torch.stack([to_levels(pool_regions(own)).flatten() for own in patches])], 1), patches
+
+        def embed(picture: Tensor) -> tuple[Tensor, Tensor]:
+            whole, patches = tower(self._inputs([picture])[0])
+            return torch.cat([whole, to_levels(pool_regions(patches)).flatten()]), patches
+
+        rows, patches = zip(*side_by_side(embed, prepared), strict=True)
+        return torch.stack(rows), torch.stack(patches)
 
     def traceable(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """`with_patches` of (N, 3, H, W) pixels in [0, 1], in float32 and with no loop over the batch."""

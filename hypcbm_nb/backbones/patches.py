@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DINO', 'Grid', 'grids_of', 'is_dino', 'DinoPatches', 'JoinedPatches']
 
-# %% ../../nbs/api/backbones/patches.ipynb #93350090
+# %% ../../nbs/api/backbones/patches.ipynb #94da863a
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +16,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .encoders import ImageEncoder
+from .encoders import ImageEncoder, batch_side_by_side
+from .int8_dino import Int8Dino
 from .paired import PairedImageEncoder
 from .regions import LEVELS, to_levels
+from ..common.compiled import side_by_side
 from ..common.hub import from_pretrained, hub_file
 
 # %% ../../nbs/api/backbones/patches.ipynb #c6c8d744
@@ -43,7 +45,7 @@ def grids_of(encoder: Any) -> list[Grid]:
     """An encoder's grids. Most have none."""
     return [Grid(*grid) for grid in getattr(encoder, "grids", ())]
 
-# %% ../../nbs/api/backbones/patches.ipynb #8abd7683
+# %% ../../nbs/api/backbones/patches.ipynb #cafbe9ef
 DINO = "facebook/dinov2-small"
 
 
@@ -51,6 +53,10 @@ def is_dino(encoder: Any) -> bool:
     """Whether a built-in encoder runs DINOv2 from transformers, for its features."""
     plain = getattr(encoder, "tag", "") in ("cropped-image", "hub-image") and not encoder.options.get("logits")
     return plain and b'"dinov2"' in hub_file(encoder.source, ["config.json"], encoder.revision).read_bytes()
+
+
+def _rows(states: Tensor) -> Tensor:
+    return torch.cat([states[:, :1], to_levels(states[:, 1:])], 1).flatten(1)
 
 
 class DinoPatches(ImageEncoder):
@@ -64,6 +70,7 @@ class DinoPatches(ImageEncoder):
         self.width, self.enough_pixels = config["hidden_size"], 2 * self.resolution
         self.grids = [Grid(self.width, self.resolution // config["patch_size"], self.width)]
         self.byte_columns = (self.width, LEVELS)
+        self.batch_size = batch_side_by_side() if self.precision == "int8" else self.batch_size
 
     def _defaults(self) -> dict[str, Any]:
         return {"resolution": 224, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
@@ -73,7 +80,7 @@ class DinoPatches(ImageEncoder):
         return Path(self.source).name == Path(DINO).name
 
     def _recipe(self) -> str:
-        return f"{Path(self.source).name} patches {self.resolution}px"
+        return f"{Path(self.source).name} patches {self.resolution}px" + " fused" * (self.precision == "int8")
 
     def _load(self) -> Any:
         return from_pretrained("AutoModel", str(self.weights.parent), dtype=torch.float32)
@@ -82,15 +89,20 @@ class DinoPatches(ImageEncoder):
         square = image.resize((self.resolution, self.resolution), Image.Resampling.BILINEAR)
         return torch.from_numpy(np.array(square)).permute(2, 0, 1)
 
+    @cached_property
+    def _int8_tower(self) -> Int8Dino | None:
+        return self._from_file(lambda weights: Int8Dino(weights, self._json("config.json"), self.resolution))
+
     def forward(self, prepared: Sequence[Tensor]) -> Tensor:
         if self.precision != "int8":
             return super().forward(prepared)
+        if tower := self._int8_tower:
+            return torch.cat(side_by_side(lambda picture: _rows(tower(self._inputs([picture])[0])[None]), prepared))
         # Floating-point rounding depends on the size of the batch, and int8 would magnify the difference.
         return torch.cat([super(DinoPatches, self).forward([picture]) for picture in prepared])
 
     def _output(self, network: Any, pixels: Tensor) -> Tensor:
-        states = network(pixel_values=pixels).last_hidden_state.float()
-        return torch.cat([states[:, :1], to_levels(states[:, 1:])], 1).flatten(1)
+        return _rows(network(pixel_values=pixels).last_hidden_state.float())
 
 # %% ../../nbs/api/backbones/patches.ipynb #3332a92f
 class JoinedPatches:

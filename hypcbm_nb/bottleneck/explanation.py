@@ -5,11 +5,13 @@
 # %% auto #0
 __all__ = ['LABEL_TRAINED_NOTE', 'method_note', 'Report', 'reason', 'Explanation', 'ClassExplanation', 'explain_class', 'explain']
 
-# %% ../../nbs/api/bottleneck/explanation.ipynb #9439c50e
+# %% ../../nbs/api/bottleneck/explanation.ipynb #ef58a65d
 import html
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -81,7 +83,7 @@ def _largest(contributions: pd.DataFrame, most: int = 10) -> pd.DataFrame:
         lambda cell: "" if pd.isna(cell) else round(cell, 3) if isinstance(cell, float) else cell
     )
 
-# %% ../../nbs/api/bottleneck/explanation.ipynb #4cb179a9
+# %% ../../nbs/api/bottleneck/explanation.ipynb #9aa946af
 @dataclass(frozen=True, repr=False)
 class Explanation(Report):
     """`contributions.contribution.sum() + bias` is `logit`. With `versus`, all three are differences to that class.
@@ -119,7 +121,13 @@ class Explanation(Report):
     @property
     def nothing_found(self) -> bool:
         """Whether no concept that is seen speaks for the class."""
-        return not ((self.evidence.probability >= 0.5) & (self.contributions.contribution > 0)).any()
+        return not any(probability >= 0.5 for _, probability in self._in_favour)
+
+    @cached_property
+    def _in_favour(self) -> list[tuple[str, float]]:
+        """The concepts that add to the logit, with their probabilities."""
+        columns = self.evidence["concept"], self.evidence["probability"], self.contributions["contribution"]
+        return [(name, likely) for name, likely, adds in zip(*(c.tolist() for c in columns), strict=True) if adds > 0]
 
     @property
     def by_absence(self) -> bool:
@@ -129,8 +137,8 @@ class Explanation(Report):
     @property
     def summary(self) -> str:
         """The main reasons in a line: what was seen, what was faint, and what decided by its absence."""
-        rows = self.reasons.query("contribution > 0")
-        words = rows.sort_values("probability", key=lambda each: each < 0.5, kind="stable").concept[:3].tolist()
+        first = sorted(self._in_favour, key=lambda pair: pair[1] < 0.5)[:3]
+        words = [reason(name, probability, name in self.faint) for name, probability in first]
         start = [f"nothing was found for {self.label}"] * self.nothing_found
         absent = [f"{reason(name, 0)} (for {rival})" for name, rival in self.absences]
         return "; ".join(start + (absent + words if self.by_absence else words + absent))
@@ -224,7 +232,7 @@ def _absences(
             found.setdefault(bottleneck.concepts[int(gains.argmax())], bottleneck.classes.tolist()[rival])
     return list(found.items())
 
-# %% ../../nbs/api/bottleneck/explanation.ipynb #a9538c34
+# %% ../../nbs/api/bottleneck/explanation.ipynb #536bb1b2
 def explain(
     bottleneck: Bottleneck,
     features: Tensor,
@@ -232,9 +240,13 @@ def explain(
     versus: Any = None,
     scores: Tensor | None = None,
     said: Collection[str] = (),
+    measured: tuple[Tensor, Tensor] | None = None,
 ) -> Explanation:
-    """Why one image's (1, F) `features` give `label`. `scores` replace its own, after a person `said` some."""
-    own, likely = bottleneck.measured(features)
+    """Why one image's (1, F) `features` give `label`. `scores` replace its own, after a person `said` some.
+
+    `measured` is its row of `Bottleneck.measured`, where a whole batch has been scored already.
+    """
+    own, likely = measured or bottleneck.measured(features)
     scores = own if scores is None else scores
     logits, head, bank = bottleneck.logits(features, scores)[0], bottleneck.head, bottleneck.bank
     chosen = int(logits.argmax()) if label is None else bottleneck.row(label)
@@ -250,16 +262,15 @@ def explain(
     known, changed = bottleneck.scorer.sources, to_numpy(answered)
     told = ["answer" if name in said else "inferred" for name in names]
     sources = np.array([how if changed[c] else known[c] for c, how in zip(columns, told, strict=True)], str)
-    evidence = pd.DataFrame(
-        {"concept": table["concept"], "probability": to_numpy(likely)[columns].astype(float), "source": sources}
-    )
+    chances = to_numpy(likely)[columns].astype(float)
+    evidence = pd.DataFrame({"concept": table["concept"].array, "probability": chances, "source": sources})
     parts = {name: part for name in names if name in bank and (part := bank[name].part)}
-    logit, probability = float(table.contribution.sum()) + bias, float(logits.softmax(0)[chosen])
+    logit, probability = float(table["contribution"].to_numpy().sum()) + bias, float(logits.softmax(0)[chosen])
     unfamiliar = bottleneck.familiarity is not None and bool(bottleneck.novelty(features) > 1)
     faint = (
         []
         if bottleneck.scale.signed or not bottleneck.scorer.sharpness
-        else table.concept[(table.activation > 0) & (evidence.probability < 0.5)].tolist()
+        else list(compress(names, (table["activation"].to_numpy() > 0) & (chances < 0.5)))
     )
     rivals = range(len(classes)) if versus is None else [bottleneck.row(versus)]
     more: Any = {

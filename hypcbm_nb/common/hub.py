@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['download_error', 'hub_file', 'hub_commit', 'fingerprint', 'model_files', 'quiet_transformers', 'from_pretrained']
 
-# %% ../../nbs/api/common/hub.ipynb #a42fb755
+# %% ../../nbs/api/common/hub.ipynb #e1323ff0
 import contextlib
 import hashlib
 import json
@@ -21,6 +21,7 @@ from safetensors import SafetensorError
 from tqdm import tqdm
 
 from .errors import DownloadError, first_line, listing
+from .files import cache_folder, write_atomically
 
 # %% ../../nbs/api/common/hub.ipynb #eff33314
 def download_error(name: str, error: BaseException) -> DownloadError:
@@ -72,11 +73,23 @@ def hub_commit(file: Path) -> str | None:
     in_cache = file.parent.parent.name == "snapshots" and re.fullmatch("[0-9a-f]{40}", file.parent.name)
     return file.parent.name if in_cache else None
 
-# %% ../../nbs/api/common/hub.ipynb #0a5eb87e
+# %% ../../nbs/api/common/hub.ipynb #b7b318ba
+_REMEMBERED_BYTES = 1 << 24
+
+
 @lru_cache
 def _file_hash(file: Path, modified: int, size: int) -> str:
+    state = (str(file.resolve()), modified, size, (status := file.stat()).st_ctime_ns, status.st_ino)
+    note = cache_folder() / "hashes" / hashlib.sha256(ascii(state).encode()).hexdigest()[:32]
+    with contextlib.suppress(OSError, ValueError):
+        if re.fullmatch("[0-9a-f]{16}", known := note.read_text("ascii")):
+            return known
     with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+        found = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+    if size >= _REMEMBERED_BYTES:
+        with contextlib.suppress(OSError):
+            write_atomically(note, found.encode())
+    return found
 
 # %% ../../nbs/api/common/hub.ipynb #b8c472e3
 def fingerprint(*files: Path) -> str:

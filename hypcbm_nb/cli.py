@@ -278,7 +278,7 @@ def concepts(**options: Any) -> None:
     """Find concepts in the photos of DATA, and write them as a bank. What `fit` would hold out is left out."""
     _run("concepts", options)
 
-# %% ../nbs/api/command_line/cli.ipynb #4104a830
+# %% ../nbs/api/command_line/cli.ipynb #3014a53a
 @main.command()
 @click.argument("model")
 @_data
@@ -319,6 +319,9 @@ def reliance(**options: Any) -> None:
 @main.command()
 @click.argument("model")
 @click.option("--out", "-o", help="An .onnx file; by default beside MODEL, under its name.")
+@click.option(
+    "--precision", type=click.Choice(["int8", "float32"]), help="Of the weights; by default int8 if MODEL runs in that."
+)
 @_options(_overwrite, _traceback)
 def export(**options: Any) -> None:
     """Write MODEL, with its encoder and edits, as an ONNX file that runs without torch."""

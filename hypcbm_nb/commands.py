@@ -405,7 +405,7 @@ def concepts(data: str, candidates: tuple[str, ...], extend: tuple[str, ...], ou
     bank = hc.discover_concepts(train, backbone=_backbone(options), size=options["size"], **given)
     print(f"Wrote {len(bank.scored)} concepts from {len(train)} photos to {bank.save(out)}")
 
-# %% ../nbs/api/command_line/commands.ipynb #a0ed7c97
+# %% ../nbs/api/command_line/commands.ipynb #e4484b0f
 def audit(model: str, data: str, probes: int, out: str | None, **options: Any) -> None:
     """Print the doubts, with the images that show them, and write every row if asked."""
     with replacing([out] if out else [], _TABLES, _inputs(options, model, data), options["overwrite"]):
@@ -454,10 +454,10 @@ def reliance(model: str, data: str, concept: str, out: str | None, **options: An
             print(f"Wrote {hc.write_table(table.round(4), out)}")
 
 
-def export(model: str, out: str | None, overwrite: bool) -> None:
+def export(model: str, out: str | None, precision: str | None, overwrite: bool) -> None:
     """Write the ONNX file."""
     with replacing([file := out or Path(model).with_suffix(".onnx")], [".onnx"], [model], overwrite):
-        hc.load(model, device="cpu").export_onnx(file)
+        hc.load(model, device="cpu").export_onnx(file, precision=precision)
     print(f"Wrote {file}, and checked it in onnxruntime. Its metadata holds the names and the preprocessing.")
 
 

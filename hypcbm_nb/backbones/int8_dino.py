@@ -15,7 +15,7 @@ from torch.nn.functional import conv2d, interpolate, layer_norm
 from .int8_blocks import Int8Block, Sizes, block_layers
 from .weights import Weights
 
-# %% ../../nbs/api/backbones/int8_dino.ipynb #78e0ab0a
+# %% ../../nbs/api/backbones/int8_dino.ipynb #684bc74f
 _ATTENTION = [f"attention.{part}" for part in ("attention.query", "attention.key", "attention.value", "output.dense")]
 
 
@@ -23,6 +23,8 @@ def _block(weights: Weights, sizes: Sizes) -> Int8Block:
     layers = block_layers(weights, ["norm1", *_ATTENTION, "norm2", "mlp.fc1", "mlp.fc2"], sizes)
     for place, name in ((4, "layer_scale1"), (7, "layer_scale2")):
         layers[place] = layers[place].scaled(weights.tensor(f"{name}.lambda1", sizes.width))
+    # Softmax cancels the keys' bias, which would only use up their bits.
+    layers[2] = layers[2]._replace(bias=torch.zeros(sizes.width))
     return Int8Block(layers, sizes)
 
 

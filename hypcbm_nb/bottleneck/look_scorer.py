@@ -30,7 +30,7 @@ from ..hierarchy.tree import Edge
 from ..lifts.grounded import GroundedLift
 from ..looks.recipe import Recipe
 
-# %% ../../nbs/api/bottleneck/look_scorer.ipynb #e9a41686
+# %% ../../nbs/api/bottleneck/look_scorer.ipynb #b4456b2d
 PHRASE = -1
 
 
@@ -124,6 +124,19 @@ class LookScorer(CalibratedCones):
             maps = self._depths(self._points(features, block)[0] @ axes.T, block).T
             parts.append(maps if side in (None, self.grids[block].side) else resampled(maps, side or 0))
         return torch.cat(parts)[order]
+
+    def look_odds(self, features: Tensor) -> Tensor:
+        """(N, looks, S, S) every look's log-odds at each patch. A smaller grid is filled up with zeros at its ends."""
+        parts, most = [], max(grid.side for grid in self.grids)
+        for block, (axes, _, _) in self._groups[0].items():
+            if block != PHRASE:
+                odds, side = self._depths(self._points(features, block) @ axes.T, block).mT, self.grids[block].side
+                parts.append(pad(torch.unflatten(odds, 2, (side, side)), (0, most - side) * 2))
+        return self.sharpness * torch.cat(parts, 1)[:, self._look_order]
+
+    @cached_property
+    def _look_order(self) -> Tensor:
+        return self.homes[self.homes != PHRASE].argsort(stable=True).argsort()
 
     def embed(self, features: Features) -> Tensor:
         """The mean of a photo's points, at their norm."""

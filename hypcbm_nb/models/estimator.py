@@ -86,7 +86,7 @@ def _plain(value: Any) -> Any:
         return without_folders(value)
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
 
-# %% ../../nbs/api/models/estimator.ipynb #10eefdad
+# %% ../../nbs/api/models/estimator.ipynb #f4bacf77
 @dataclass(eq=False, repr=False)
 class ConceptModel(ClassifierMixin, BaseEstimator):
     """The base of every model: it predicts, explains, takes interventions and edits, and saves.
@@ -574,6 +574,9 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         plain = {key: _plain(value) for key, value in parameters if key not in ("concepts", "backbone", "device")}
         return write_model(path, self.tag, plain, fitted)
 
-    def export_onnx(self, path: PathLike) -> Path:
-        """Write an ONNX file that goes from pixels to class probabilities and concept activations, edits included."""
-        return export_onnx(referring.for_export(referring.refreshed(self.bottleneck_, self._aside)), path)
+    def export_onnx(self, path: PathLike, *, precision: str | None = None) -> Path:
+        """Write an ONNX file that goes from pixels to class probabilities and concept activations, edits included.
+
+        `precision` is that of its weights: "int8" or "float32". By default it is "int8" if the encoder runs in that.
+        """
+        return export_onnx(referring.for_export(referring.refreshed(self.bottleneck_, self._aside)), path, precision)

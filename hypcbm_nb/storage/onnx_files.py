@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['export_onnx']
 
-# %% ../../nbs/api/storage/onnx_files.ipynb #99a6e3d0
+# %% ../../nbs/api/storage/onnx_files.ipynb #a6543400
 import json
 import logging
 import shutil
@@ -20,14 +20,17 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor
+from torch.func import functional_call
 
 from ..bottleneck.core import Bottleneck
-from ..common.errors import first_line
+from ..common.errors import check_choice, first_line
 from ..common.files import PathLike, expanded, partial_beside
 from ..data.load import load_images
 from .files import read_model, write_model
-from .onnx_graph import Graph, outputs_of
+from .onnx_graph import Graph, Reference, look_sides
+from .onnx_weights import Packed, pack_into, packed_weights
 from .resizing import Resizing, find_resizing
 
 # %% ../../nbs/api/storage/onnx_files.ipynb #8963e06b
@@ -47,7 +50,7 @@ def _refuse_early(encoder: Any, target: Path) -> None:
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise ValueError('Exporting to ONNX needs an extra. In the clone, run: pip install ".[onnx]"')
 
-# %% ../../nbs/api/storage/onnx_files.ipynb #da6a3a63
+# %% ../../nbs/api/storage/onnx_files.ipynb #6ba68910
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The exporter reports on its own internals, which a user can do nothing about."""
@@ -70,7 +73,7 @@ def _distances(x1: Any, x2: Any, p: float, compute_mode: int | None = None) -> A
     return op.ReduceL2(op.Sub(op.Unsqueeze(x1, [-2]), op.Unsqueeze(x2, [-3])), [-1], keepdims=0)
 
 
-def _traced(graph: Graph, pixels: Tensor, names: list[str]) -> Any:
+def _traced(graph: Graph, pixels: Tensor, names: list[str], weights: dict[str, Packed]) -> Any:
     from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 
     # Once with real numbers, so that what the parts compute on first use is not a tracer's placeholder.
@@ -87,7 +90,11 @@ def _traced(graph: Graph, pixels: Tensor, names: list[str]) -> Any:
                 custom_translation_table={torch.ops.aten._cdist_forward.default: _distances},
                 dynamo=True,
                 verbose=False,
+                # The optimiser renames the weights.
+                optimize=False,
             )
+            pack_into(program.model.graph, weights)
+            program.optimize()
     # torch's tracer and the translation to ONNX raise many types.
     except Exception as error:
         raise ValueError(
@@ -97,7 +104,7 @@ def _traced(graph: Graph, pixels: Tensor, names: list[str]) -> Any:
     ClearMetadataAndDocStringPass()(program.model)
     return program
 
-# %% ../../nbs/api/storage/onnx_files.ipynb #e72e03c5
+# %% ../../nbs/api/storage/onnx_files.ipynb #e22dd1f2
 def _metadata(bottleneck: Bottleneck, resizing: Resizing) -> dict[str, str]:
     facts = {
         "written_by": f"hypcbm-nb {version('hypcbm-nb')}",
@@ -109,6 +116,7 @@ def _metadata(bottleneck: Bottleneck, resizing: Resizing) -> dict[str, str]:
             {bottleneck.concepts[column]: float(row[column]) for column in row.nonzero()[:, 0].tolist()}
             for row in bottleneck.head.weight
         ],
+        "maps": look_sides(bottleneck),
         "edits": [f"{edit.action} {edit.concept}" for edit in bottleneck.edits],
         "note": bottleneck.note,
         "levels": bottleneck.levels,
@@ -116,7 +124,7 @@ def _metadata(bottleneck: Bottleneck, resizing: Resizing) -> dict[str, str]:
     }
     return {key: json.dumps(value) for key, value in facts.items()}
 
-# %% ../../nbs/api/storage/onnx_files.ipynb #3ffad59e
+# %% ../../nbs/api/storage/onnx_files.ipynb #ab00e1de
 # This looks for a wrong graph. A region that rounds the other way can move a concept's probability by 1e-3.
 _TOLERANCE = 1e-2
 
@@ -126,6 +134,8 @@ def _verify(file: Path, pixels: Tensor, wanted: dict[str, Tensor]) -> None:
 
     session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
     for (name, ours), theirs in zip(wanted.items(), session.run(None, {"pixels": pixels.numpy()}), strict=True):
+        # Maps are log-odds, and count as probabilities do.
+        theirs, ours = (expit(theirs), ours.sigmoid()) if name == "maps" else (theirs, ours)
         gaps = np.abs(theirs - ours.double().numpy()) / np.abs(ours.numpy()).clip(1)
         if not (gap := np.median(gaps.reshape(len(pixels), -1).max(1))) <= _TOLERANCE:
             raise ValueError(
@@ -133,10 +143,12 @@ def _verify(file: Path, pixels: Tensor, wanted: dict[str, Tensor]) -> None:
                 "encoder and its scorer must be plain torch that works for a batch of any size."
             )
 
-# %% ../../nbs/api/storage/onnx_files.ipynb #aa882ce4
-def export_onnx(bottleneck: Bottleneck, path: PathLike) -> Path:
+# %% ../../nbs/api/storage/onnx_files.ipynb #e8cf98f4
+def export_onnx(bottleneck: Bottleneck, path: PathLike, precision: str | None = None) -> Path:
     """Write the bottleneck and its image encoder. Weights of over 2 GB go into a second file beside the first."""
     backbone, target = bottleneck.scorer.backbone, expanded(path)
+    check_choice("precision", precision, [None, "int8", "float32"])
+    in_8_bits = (precision or getattr(backbone.image_encoder, "precision", None)) == "int8"
     _refuse_early(backbone.image_encoder, target)
     resizing, real = find_resizing(backbone.image_encoder), target.resolve()
     with partial_beside(target) as scratch, torch.no_grad():
@@ -146,10 +158,11 @@ def export_onnx(bottleneck: Bottleneck, path: PathLike) -> Path:
             saved = write_model(Path(scratch, "copy"), "", {}, bottleneck)
             bottleneck = read_model(saved, torch.device("cpu"), backbone)["bottleneck"]
             saved.unlink()
-        encoder: Any = bottleneck.scorer.backbone.image_encoder
         pixels = torch.from_numpy(np.stack([resizing(photo) for photo in load_images("sample-photos")]))
-        wanted = outputs_of(bottleneck, encoder.differentiable(pixels[1:].permute(0, 3, 1, 2) / 255))
-        program = _traced(Graph(bottleneck), pixels[:2], list(wanted))
+        reference = Reference(bottleneck)
+        weights = packed_weights(reference) if in_8_bits else {}
+        wanted = functional_call(reference, {name: each.unpacked() for name, each in weights.items()}, (pixels[1:],))
+        program = _traced(Graph(bottleneck), pixels[:2], list(wanted), weights)
         program.model.metadata_props.update(_metadata(bottleneck, resizing))
         program.save(draft := Path(scratch, real.name), external_data=False)
         del program

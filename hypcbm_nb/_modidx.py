@@ -203,6 +203,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                    'hypcbm_nb/backbones/encoders.py'),
                                               'hypcbm_nb.backbones.encoders.check_lengths': ( 'api/backbones/encoders.html#check_lengths',
                                                                                               'hypcbm_nb/backbones/encoders.py'),
+                                              'hypcbm_nb.backbones.encoders.in_pieces': ( 'api/backbones/encoders.html#in_pieces',
+                                                                                          'hypcbm_nb/backbones/encoders.py'),
                                               'hypcbm_nb.backbones.encoders.nearest_precision': ( 'api/backbones/encoders.html#nearest_precision',
                                                                                                   'hypcbm_nb/backbones/encoders.py'),
                                               'hypcbm_nb.backbones.encoders.resolve_precision': ( 'api/backbones/encoders.html#resolve_precision',

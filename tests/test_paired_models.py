@@ -1,8 +1,12 @@
 """Small, untrained image-text models, against transformers' own forward pass."""
 
+import shutil
+import sys
+
 import numpy as np
 import pytest
 import sentencepiece
+import spots
 import tokenizers
 import torch
 import toys
@@ -13,6 +17,7 @@ from pretend_gpu import pretend_gpu
 from torch.nn.functional import normalize
 
 import hypcbm_nb as hc
+from hypcbm_nb.backbones.patches import DinoPatches, JoinedPatches
 from hypcbm_nb.cli import main
 from hypcbm_nb.detect.wording import EVERYDAY
 from hypcbm_nb.lifts.registry import describe_backbone, restore_backbone
@@ -102,6 +107,37 @@ def test_int8_is_near_float32_whatever_the_batch(family, tmp_path, empty_cache):
     if family == "Siglip":
         ours, theirs = (each.image_encoder.patches(pictures[0]) for each in (rounded, exact))
         assert (ours * theirs).sum(1).min() > 0.99
+
+
+def test_int8_patches_depend_on_neither_the_batch_nor_the_threads(siglip, tmp_path, request):
+    base = hc.load_backbone(siglip, device="cpu", precision="int8").image_encoder
+    encoder = JoinedPatches(base, DinoPatches(str(spots.write_dino(tmp_path)), "int8", resolution=32, device="cpu"))
+    pictures, before = list(toys.images(3)), torch.get_num_threads()
+    request.addfinalizer(lambda: torch.set_num_threads(before))
+    together = encoder.encode(pictures)
+    torch.set_num_threads(3)
+    assert torch.equal(torch.cat([encoder.encode([picture]) for picture in pictures]), together)
+    assert torch.get_num_threads() == 3
+    exact = encoder.differentiable(torch.stack([*map(encoder.prepare, pictures)]) / 255)
+    assert all(torch.cosine_similarity(g.of(together), g.of(exact), dim=2).min() > 0.99 for g in encoder.grids)
+
+
+def test_weights_in_several_files_give_the_same_int8_tower(siglip, tmp_path):
+    shutil.copytree(siglip, folder := tmp_path / "sharded", ignore=shutil.ignore_patterns("*.safetensors"))
+    transformers.AutoModel.from_pretrained(siglip).save_pretrained(folder, max_shard_size="20KB")
+    whole, sharded = (hc.load_backbone(each, device="cpu", precision="int8").image_encoder for each in (siglip, folder))
+    assert sharded.weights.suffix == ".json"
+    assert torch.allclose(whole.encode(pictures := list(toys.images(1))), sharded.encode(pictures), atol=0.02)
+
+
+def test_predicting_in_8_bits_needs_no_transformers(siglip, tmp_path, monkeypatch, empty_cache):
+    monkeypatch.setattr("hypcbm_nb.backbones.patches.DINO", str(spots.write_dino(tmp_path / "dino")))
+    backbone, data = hc.load_backbone(siglip, device="cpu", precision="int8"), toys.images(6)
+    model = hc.HypCBM(toys.bank(), backbone, budgets=(), device="cpu").fit(data)
+    file, expected = model.save(tmp_path / "model.safetensors"), model.predict_proba(data)
+    hc.clear_cache()
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    assert np.allclose(hc.load(file, device="cpu").predict_proba(data), expected, atol=1e-5)
 
 
 def processor_with(monkeypatch, formats):

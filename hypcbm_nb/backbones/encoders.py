@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['IMAGE_FILES', 'BUILDING', 'Built', 'TOKENIZER_FILES', 'resolve_precision', 'nearest_precision', 'Pretrained',
-           'without_long_ends', 'check_lengths', 'batch_side_by_side', 'ImageEncoder']
+           'without_long_ends', 'check_lengths', 'batch_side_by_side', 'in_pieces', 'ImageEncoder']
 
 # %% ../../nbs/api/backbones/encoders.ipynb #ea60f72a
 import json
@@ -182,10 +182,17 @@ def check_lengths(phrases: Sequence[str], lengths: Iterable[int], limit: int | N
                 "Shorten it, or split it into several concepts."
             )
 
-# %% ../../nbs/api/backbones/encoders.ipynb #7aa9be83
+# %% ../../nbs/api/backbones/encoders.ipynb #95fa2973
 def batch_side_by_side() -> int:
-    """The batch of an encoder whose threads each take a picture. They wait for each other only at its end."""
+    """The batch of an encoder which works `in_pieces`. Threads wait for each other only at its end."""
     return min(64, 8 * torch.get_num_threads())
+
+
+def in_pieces(work: Callable[[Sequence[Tensor]], Iterable[Built]], pictures: Sequence[Tensor]) -> list[Built]:
+    """`work`'s results for all pictures. Each thread takes up to four at a time, and the next few when it is done."""
+    size = max(1, min(4, len(pictures) // (2 * torch.get_num_threads())))
+    pieces = [pictures[start : start + size] for start in range(0, len(pictures), size)]
+    return [result for results in side_by_side(work, pieces) for result in results]
 
 
 class ImageEncoder(Pretrained):

@@ -15,7 +15,7 @@ from torch.nn.functional import conv2d, interpolate, layer_norm
 from .int8_blocks import Int8Block, Sizes, block_layers
 from .weights import Weights
 
-# %% ../../nbs/api/backbones/int8_dino.ipynb #684bc74f
+# %% ../../nbs/api/backbones/int8_dino.ipynb #5c5a96b7
 _ATTENTION = [f"attention.{part}" for part in ("attention.query", "attention.key", "attention.value", "output.dense")]
 
 
@@ -45,10 +45,11 @@ class Int8Dino:
         learned = positions[:, 1:].mT.reshape(1, width, side, side)
         self.positions = interpolate(learned, [resolution // self.patch] * 2, mode="bicubic")
 
-    def __call__(self, picture: Tensor) -> Tensor:
-        """The (1 + P, D) class token and patches of one normalised picture."""
-        patches = conv2d(picture[None], *self.embed, stride=self.patch) + self.positions
-        states = torch.cat([self.token, patches.flatten(2).mT], 1).contiguous()
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """The (N, 1 + P, D) class tokens and patches of normalised pictures."""
+        # One picture at a time, since a convolution's rounding depends on the size of the batch.
+        patches = torch.cat([conv2d(one[None], *self.embed, stride=self.patch) for one in pixels]) + self.positions
+        states = torch.cat([self.token.expand(len(pixels), -1, -1), patches.flatten(2).mT], 1).contiguous()
         for block in self.blocks:
             states = block(states)
-        return layer_norm(states[0], states.shape[2:], *self.norm, self.epsilon)
+        return layer_norm(states, states.shape[2:], *self.norm, self.epsilon)

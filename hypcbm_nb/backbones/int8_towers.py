@@ -33,7 +33,7 @@ def _sizes(config: dict[str, Any]) -> Sizes:
 def _blocks(weights: Weights, sizes: Sizes) -> list[Int8Block]:
     return [Int8Block(siglip_layers(weights.under(f"encoder.layers.{n}"), sizes), sizes) for n in range(sizes.depth)]
 
-# %% ../../nbs/api/backbones/int8_towers.ipynb #4a490fbb
+# %% ../../nbs/api/backbones/int8_towers.ipynb #5282f259
 class Int8ImageTower:
     """SigLIP's `vision_model`, from its weights and its `vision_config`."""
 
@@ -62,14 +62,16 @@ class Int8ImageTower:
         mixed = (self.probes @ states.T).softmax(1) @ states
         return torch.addmv(self.out_bias, self.out, (self.values @ mixed[..., None]).flatten())
 
-    def __call__(self, picture: Tensor) -> tuple[Tensor, Tensor]:
-        """The (D,) vector of one normalised picture, and the (P, D) unit vectors of its patches."""
-        states = (conv2d(picture[None], *self.embed, stride=self.patch).flatten(2).mT + self.positions).contiguous()
+    def __call__(self, pixels: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """For each normalised picture, its (D,) vector and the (P, D) unit vectors of its patches."""
+        # Floating-point steps take one picture at a time, since their rounding depends on the size of the batch.
+        patches = torch.cat([conv2d(picture[None], *self.embed, stride=self.patch) for picture in pixels])
+        states = (patches.flatten(2).mT + self.positions).contiguous()
         for block in self.blocks:
             states = block(states)
-        states = layer_norm(states[0], states.shape[2:], *self.norm, self.mlp.epsilon)
-        rows = self.mlp(torch.cat([self._pooled(states)[None], self.alone(states)]))
-        return rows[0], normalize(rows[1:], dim=-1)
+        states = layer_norm(states, states.shape[2:], *self.norm, self.mlp.epsilon)
+        rows = torch.cat([torch.stack([self._pooled(own) for own in states])[:, None], self.alone(states)], 1)
+        return [(own[0], normalize(own[1:], dim=-1)) for own in self.mlp(rows.flatten(0, 1)).view_as(rows)]
 
 # %% ../../nbs/api/backbones/int8_towers.ipynb #28b7ef15
 class Int8TextTower:

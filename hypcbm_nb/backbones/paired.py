@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['has_two_towers', 'PairedImageEncoder', 'PairedTextEncoder']
 
-# %% ../../nbs/api/backbones/paired.ipynb #92bc2ac0
+# %% ../../nbs/api/backbones/paired.ipynb #254b19b5
 import json
 from collections.abc import Sequence
 from functools import cached_property
@@ -24,13 +24,13 @@ from hypcbm_nb.backbones.encoders import (
     Pretrained,
     batch_side_by_side,
     check_lengths,
+    in_pieces,
     resolve_precision,
     without_long_ends,
 )
 from .int8_towers import Int8ImageTower, Int8TextTower, has_int8_towers
 from .regions import LEVELS, REGIONS, patch_vectors, pool_regions, to_levels
 from .weights import Weights
-from ..common.compiled import side_by_side
 from ..common.hub import from_pretrained, hub_file
 
 # %% ../../nbs/api/backbones/paired.ipynb #5647e06d
@@ -55,7 +55,7 @@ def _tower(encoder: Pretrained, unused: str) -> Any:
         setattr(getattr(model, unused), name, None)
     return model
 
-# %% ../../nbs/api/backbones/paired.ipynb #6463a1d8
+# %% ../../nbs/api/backbones/paired.ipynb #b3ffe1e3
 class PairedImageEncoder(ImageEncoder):
     """The image tower. A row is the whole picture's `width` numbers, followed by those of each of its `regions`."""
 
@@ -132,11 +132,11 @@ class PairedImageEncoder(ImageEncoder):
         if not (tower := self._int8_tower):
             return self._rows_and_patches(self._runner, self._inputs(prepared))
 
-        def embed(picture: Tensor) -> tuple[Tensor, Tensor]:
-            whole, patches = tower(self._inputs([picture])[0])
-            return torch.cat([whole, to_levels(pool_regions(patches)).flatten()]), patches
+        def embed(few: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+            pairs = tower(self._inputs(few))
+            return [(torch.cat([whole, to_levels(pool_regions(own)).flatten()]), own) for whole, own in pairs]
 
-        rows, patches = zip(*side_by_side(embed, prepared), strict=True)
+        rows, patches = zip(*in_pieces(embed, prepared), strict=True)
         return torch.stack(rows), torch.stack(patches)
 
     def traceable(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DINO', 'Grid', 'grids_of', 'is_dino', 'DinoPatches', 'JoinedPatches']
 
-# %% ../../nbs/api/backbones/patches.ipynb #94da863a
+# %% ../../nbs/api/backbones/patches.ipynb #9571e6cf
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -16,11 +16,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .encoders import ImageEncoder, batch_side_by_side
+from .encoders import ImageEncoder, batch_side_by_side, in_pieces
 from .int8_dino import Int8Dino
 from .paired import PairedImageEncoder
 from .regions import LEVELS, to_levels
-from ..common.compiled import side_by_side
 from ..common.hub import from_pretrained, hub_file
 
 # %% ../../nbs/api/backbones/patches.ipynb #c6c8d744
@@ -45,7 +44,7 @@ def grids_of(encoder: Any) -> list[Grid]:
     """An encoder's grids. Most have none."""
     return [Grid(*grid) for grid in getattr(encoder, "grids", ())]
 
-# %% ../../nbs/api/backbones/patches.ipynb #cafbe9ef
+# %% ../../nbs/api/backbones/patches.ipynb #711c12b6
 DINO = "facebook/dinov2-small"
 
 
@@ -97,7 +96,7 @@ class DinoPatches(ImageEncoder):
         if self.precision != "int8":
             return super().forward(prepared)
         if tower := self._int8_tower:
-            return torch.cat(side_by_side(lambda picture: _rows(tower(self._inputs([picture])[0])[None]), prepared))
+            return torch.stack(in_pieces(lambda few: _rows(tower(self._inputs(few))), prepared))
         # Floating-point rounding depends on the size of the batch, and int8 would magnify the difference.
         return torch.cat([super(DinoPatches, self).forward([picture]) for picture in prepared])
 

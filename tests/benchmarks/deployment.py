@@ -21,7 +21,9 @@ from hypcbm_nb.storage.resizing import Resizing
 def exported(model, file):
     start = time.process_time()
     model.export_onnx(file)
-    print(f"Export: {time.process_time() - start:.0f} processor seconds, {file.stat().st_size / 1e6:.1f} MB", flush=True)
+    print(
+        f"Export: {time.process_time() - start:.0f} processor seconds, {file.stat().st_size / 1e6:.1f} MB", flush=True
+    )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     return onnxruntime.InferenceSession(file, options)

@@ -1,12 +1,13 @@
 """The figures of "Embedding" in the speed guide.
 
-python tests/benchmarks/embedding.py VOC4 BANK [images] [phrases] [large] [agreement] [--cpu-time]
+python tests/benchmarks/embedding.py VOC4 BANK [points] [busy] [images] [phrases] [large] [agreement] [--cpu-time]
 
 VOC4 is the folder of the VOC photos, and BANK any concept file with 300 phrases or more.
 --cpu-time counts processor seconds, for one thread on a busy machine.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -21,18 +22,18 @@ import transformers
 
 import hypcbm_nb as hc
 
-MODEL = "google/siglip2-base-patch16-224"
+MODEL, DINO = "google/siglip2-base-patch16-224", "facebook/dinov2-small"
 clock = time.process_time if "--cpu-time" in sys.argv else time.perf_counter
 
 
-def timed(function):
+def timed(function, clock=clock):
     with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, HYPCBM_CACHE=cache), torch.no_grad():
         start = clock()
         function()
         return clock() - start
 
 
-def fastest_bare(run, inputs, sizes):
+def fastest_bare(run, inputs, sizes, model=MODEL):
     """transformers' forward pass on prepared inputs, in whichever format, attention and batch size is quickest."""
 
     def bare(network, size, rows):
@@ -41,7 +42,7 @@ def fastest_bare(run, inputs, sizes):
 
     trials, few = {}, inputs[: max(sizes)]
     for dtype, attention in [(torch.float32, "sdpa"), (torch.bfloat16, "sdpa"), (torch.bfloat16, "eager")]:
-        network = transformers.AutoModel.from_pretrained(MODEL, dtype=dtype, attn_implementation=attention).eval()
+        network = transformers.AutoModel.from_pretrained(model, dtype=dtype, attn_implementation=attention).eval()
         timed(lambda network=network: bare(network, 1, few[:1]))
         for size in sizes:
             seconds = timed(lambda network=network, size=size: bare(network, size, few))
@@ -69,6 +70,34 @@ def _files(what, paths):
 
 def images(voc, bank):
     _files("VOC photos", sorted(voc.rglob("*.jpg"))[::20][:32])
+
+
+def points(voc, bank):
+    """From files to the cached patches of the default and of the small model."""
+    paths = sorted(voc.rglob("*.jpg"))[::20][:16]
+    processor = transformers.AutoImageProcessor.from_pretrained(MODEL)
+    pixels = torch.cat([processor(image, return_tensors="pt").pixel_values for image in hc.load_images(paths)])
+    siglip = fastest_bare(lambda network, batch: network.get_image_features(pixel_values=batch), pixels, (4,))
+    dino = fastest_bare(lambda network, batch: network(pixel_values=batch), pixels, (4,), DINO)
+    for name, bare in (("siglip2", lambda: (siglip(), dino())), ("dinov2-small", dino)):
+        backbone = hc.HypCBM(None, name).backbone_for(paths)
+        side_by_side(f"Patches of {name}", len(paths), bare, lambda backbone=backbone: backbone.features(paths))
+
+
+def busy(voc, bank):
+    """By the clock, while other programs take all cores but one."""
+    paths, rates = sorted(voc.rglob("*.jpg"))[::20][:16], {1: [], 2: []}
+    backbone, before = hc.HypCBM().backbone_for(paths), torch.get_num_threads()
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count() - 1)]
+    try:
+        for count in [1, 2] * 4:
+            torch.set_num_threads(count)
+            rates[count].append(len(paths) / timed(lambda: backbone.features(paths), time.perf_counter))
+    finally:
+        torch.set_num_threads(before)
+        for other in others:
+            other.kill()
+    print("Photos a second on a busy machine, by threads:", {n: np.round(own[1:], 1) for n, own in rates.items()})
 
 
 def large(voc, bank):
@@ -115,7 +144,7 @@ def agreement(voc, bank):
 
 
 if __name__ == "__main__":
-    studies = (images, large, phrases, agreement)
+    studies = (points, busy, images, large, phrases, agreement)
     print(f"{torch.get_num_threads()} threads")
     for study in [each for each in studies if each.__name__ in sys.argv[3:]] or studies:
         study(Path(sys.argv[1]), sys.argv[2])

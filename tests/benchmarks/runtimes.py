@@ -1,27 +1,26 @@
-"""SigLIP 2's image tower under other runtimes, beside ours, in processor seconds on one thread.
+"""SigLIP 2's image tower and DINOv2-small under other runtimes, beside ours, in processor seconds on one thread.
 
 python tests/benchmarks/runtimes.py VOC4
 
-It needs `pip install --no-deps openvino torchao`, which leaves out OpenVINO's telemetry.
-The others give only the whole picture's vector; ours gives the patches too.
+For their rows it needs `pip install --no-deps openvino torchao`, which leaves out OpenVINO's telemetry.
+The others give only the whole picture's vector; ours gives the patches too, and normalises the pixels.
 """
 
 import copy
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import openvino
 import torch
 import transformers
 from onnxruntime.quantization import quantize_dynamic
-from torchao.quantization import Int8DynamicActivationInt8WeightConfig, quantize_
 
 import hypcbm_nb as hc
-from hypcbm_nb.backbones.int8_towers import Int8ImageTower
+from hypcbm_nb.backbones.patches import DINO, DinoPatches
 
 MODEL, BATCH = "google/siglip2-base-patch16-224", 4
 
@@ -35,16 +34,21 @@ class Pooled(torch.nn.Module):
         return self.tower(pixel_values=pixels.to(next(self.parameters()).dtype)).pooler_output.float()
 
 
-def runtimes(network, example, folder):
-    half, ours = copy.deepcopy(network).bfloat16(), Int8ImageTower(network.tower)
-    yield "transformers, bfloat16", half
-    yield "ours, int8", lambda pixels: ours(pixels)[0]
+def runtimes(network, encoder, example, folder):
+    mean, std = (torch.tensor(values)[:, None, None] for values in (encoder.mean, encoder.std))
+    yield "transformers, bfloat16", copy.deepcopy(network).bfloat16()
+    yield "ours, int8", lambda pixels: encoder.forward(list(255 * (pixels * std + mean)))[:, : encoder.width]
     torch.onnx.export(network, (example,), folder / "float.onnx", input_names=["pixels"], dynamo=False)
     quantize_dynamic(folder / "float.onnx", folder / "int8.onnx", op_types_to_quantize=["MatMul"], per_channel=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(folder / "int8.onnx", options)
     yield "ONNX Runtime, int8", lambda pixels: session.run(None, {"pixels": pixels.numpy()})[0]
+    if not (find_spec("openvino") and find_spec("torchao")):
+        return
+    import openvino
+    from torchao.quantization import Int8DynamicActivationInt8WeightConfig, quantize_
+
     compiled = openvino.Core().compile_model(folder / "float.onnx", "CPU", {"INFERENCE_NUM_THREADS": 1})
     yield "OpenVINO, in the format that it picks", lambda pixels: compiled(pixels.numpy())[0]
     quantized = copy.deepcopy(network)
@@ -52,23 +56,28 @@ def runtimes(network, example, folder):
     yield "torch.compile with torchao, int8", torch.compile(quantized)
 
 
+def compare(network, encoder, photos, folder):
+    """The runtimes take turns, since a shared machine's speed drifts."""
+    mean, std = (torch.tensor(values)[:, None, None] for values in (encoder.mean, encoder.std))
+    batches = ((torch.stack([*map(encoder.prepare, photos)]) / 255 - mean) / std).split(BATCH)
+    exact, runs = torch.cat([network(batch) for batch in batches]), dict(runtimes(network, encoder, batches[0], folder))
+    times, cosines = {name: [] for name in runs}, {}
+    for name in list(runs) * 4:
+        start = time.process_time()
+        vectors = torch.cat([torch.as_tensor(runs[name](batch)) for batch in batches])
+        times[name].append(time.process_time() - start)
+        cosines[name] = torch.cosine_similarity(vectors, exact).mean()
+    for name, own in times.items():
+        print(f"  {name}: {len(exact) / np.median(own[1:]):.1f} a second; {cosines[name]:.4f} to float32", flush=True)
+
+
 def main(voc, folder):
-    network = Pooled(transformers.AutoModel.from_pretrained(MODEL).vision_model).eval().requires_grad_(False)
-    photos = list(hc.load_images(sorted(voc.rglob("*.jpg"))[::20][:16]))
-    batches = transformers.AutoImageProcessor.from_pretrained(MODEL)(photos, return_tensors="pt").pixel_values.split(
-        BATCH
-    )
-    exact = torch.cat([network(batch) for batch in batches])
-    for name, run in runtimes(network, batches[0], folder):
-        times = []
-        for _ in range(4):
-            start = time.process_time()
-            vectors = torch.cat([torch.as_tensor(run(batch)) for batch in batches])
-            times.append(time.process_time() - start)
-        rate, cosine = len(exact) / np.median(times[1:]), torch.cosine_similarity(vectors, exact).mean()
-        print(
-            f"{name}: {rate:.1f} a second after a first pass of {times[0]:.0f} s; {cosine:.4f} to float32", flush=True
-        )
+    photos = list(hc.load_images(sorted(voc.rglob("*.jpg"))[::20][:12]))
+    encoders = {MODEL: hc.load_backbone(precision="int8", device="cpu").image_encoder, DINO: DinoPatches(DINO, "int8")}
+    for name, encoder in encoders.items():
+        print(name)
+        model = transformers.AutoModel.from_pretrained(name)
+        compare(Pooled(getattr(model, "vision_model", model)).eval().requires_grad_(False), encoder, photos, folder)
 
 
 if __name__ == "__main__":

@@ -37,8 +37,8 @@ TRAIN, TEST = toys.oblong_images(6), toys.oblong_images(2, seed=1)[:7]
 
 
 def guides_snippet():
-    cells = json.loads((Path(__file__).parents[1] / "nbs/guides/speed.ipynb").read_text("utf-8"))["cells"]
-    return re.search(r"## Deployment.*?```python\n(.*?)```", "".join("".join(c["source"]) for c in cells), re.S)[1]
+    cells = json.loads((Path(__file__).parents[1] / "nbs/guides/deployment.ipynb").read_text("utf-8"))["cells"]
+    return re.search(r"## The export.*?```python\n(.*?)```", "".join("".join(c["source"]) for c in cells), re.S)[1]
 
 
 def assert_agrees(outputs, model, images):
@@ -118,9 +118,45 @@ def test_looks_of_both_encoders_beside_phrases(tmp_path, monkeypatch):
     pixels = np.stack([np.asarray(image.resize((32, 32), 3)) for image in TEST])
     wanted = [fitted.predict_proba, fitted.transform, fitted.concept_proba, fitted.novelty]
     # A patch's number that rounds to the other byte moves a score a little.
-    for ours, method in zip(session.run(None, {"pixels": pixels}), wanted, strict=True):
+    *outputs, maps = session.run(None, {"pixels": pixels})
+    for ours, method in zip(outputs, wanted, strict=True):
         np.testing.assert_allclose(ours, method(TEST), atol=0.03, rtol=0, err_msg=method.__name__)
+    monkeypatch.chdir(tmp_path)
+    TEST[0].save("photo.jpg")
+    exec(guides_snippet(), snippet := {})
+    assert len(set(snippet["about"]["maps"].values())) == 2
+    masks = [(row, look, fitted.locate(TEST[row], look).mask) for row in (0, 5) for look in snippet["about"]["maps"]]
+    wrong = sum((snippet["mask"](maps[row], look, TEST[row].size) != mask).sum() for row, look, mask in masks)
+    assert wrong < 0.1 * sum(mask.sum() for *_, mask in masks)
     assert json.loads(session.get_modelmeta().custom_metadata_map["concepts"])[-1] == "mine"
+
+
+class Projected(Thumbnails):
+    """Nearly all of its size is one linear layer."""
+
+    name = "projected thumbnails"
+
+    def __init__(self):
+        torch.manual_seed(0)
+        layers = torch.nn.Linear(48, 768), torch.nn.Linear(768, 768), torch.nn.Linear(768, 8)
+        self.network = torch.nn.Sequential(*layers).requires_grad_(False)
+
+    def differentiable(self, pixels):
+        return self.network(super().differentiable(pixels))
+
+
+def test_weights_in_8_bits_take_a_quarter_of_the_room(tmp_path):
+    encoder = Projected()
+    model = hc.baselines.LinearProbe(backbone=hc.load_backbone(encoder, text=toys.Hashed(), device="cpu")).fit(TRAIN)
+    before = encoder.network[1].weight.clone()
+    with pytest.raises(ValueError, match="precision must be"):
+        model.export_onnx(tmp_path / "model.onnx", precision="int4")
+    file = model.export_onnx(tmp_path / "model.onnx", precision="int8")
+    assert file.stat().st_size < 0.3 * 4 * sum(map(torch.numel, encoder.network.parameters()))
+    pixels = np.stack([np.asarray(image.resize((4, 4))) for image in TEST])
+    (activations,) = onnxruntime.InferenceSession(file).run(["activations"], {"pixels": pixels})
+    assert 1e-4 < np.abs(activations - model.transform(TEST)).max() < 0.05
+    assert torch.equal(encoder.network[1].weight, before)
 
 
 def own(**options):

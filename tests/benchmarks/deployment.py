@@ -1,4 +1,4 @@
-"""Export a model of looks, and compare onnxruntime's answers with the model's on real photos.
+"""Export a model, and compare onnxruntime's answers with the model's on real photos.
 
 python tests/benchmarks/deployment.py labels.csv [--backbone dinov2-small] [--bank bank.json] [--photos 40]
 """
@@ -51,7 +51,9 @@ def compare(model, photos, session):
             cells = theirs["maps"][row, list(about["maps"]).index(look), :side, :side] > 0
             drawn = np.asarray(Image.fromarray(cells.astype(np.float32)).resize(mask.shape[::-1], 3)) > 0.42
             overlaps += [(mask & drawn).sum() / (mask | drawn).sum()] if (mask | drawn).any() else []
-    print(f"Same top reason: {same}. Its mask's mean IoU: {np.mean(overlaps):.2f}, in {len(overlaps)} photos")
+    print(f"Same top reason: {same}. ")
+    if overlaps:
+        print(f"Its mask's mean IoU: {np.mean(overlaps):.2f}, in {len(overlaps)} photos")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SOURCE', 'class_words', 'is_class_word', 'Shortlist', 'shortlist', 'discovered']
 
-# %% ../../nbs/api/concepts/discovery.ipynb #da27c565
+# %% ../../nbs/api/concepts/discovery.ipynb #7ba8ac66
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace

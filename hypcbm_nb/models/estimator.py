@@ -88,7 +88,7 @@ def _plain(value: Any) -> Any:
         return without_folders(value)
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
 
-# %% ../../nbs/api/models/estimator.ipynb #6407333e
+# %% ../../nbs/api/models/estimator.ipynb #99a4dc50
 @dataclass(eq=False, repr=False)
 class ConceptModel(ClassifierMixin, BaseEstimator):
     """The base of every model: it predicts, explains, takes interventions and edits, and saves.
@@ -603,6 +603,9 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         LAST_SAVED[self] = (file := write_model(path, self.tag, plain, fitted)).absolute(), self.bottleneck_
         return file
 
-    def export_onnx(self, path: PathLike) -> Path:
-        """Write an ONNX file that goes from pixels to class probabilities and concept activations, edits included."""
-        return export_onnx(referring.for_export(referring.refreshed(self.bottleneck_, self._aside)), path)
+    def export_onnx(self, path: PathLike, *, precision: str | None = None) -> Path:
+        """Write an ONNX file that goes from pixels to class probabilities and concept activations, edits included.
+
+        `precision` is that of its weights: "int8" or "float32". By default it is "int8" if the encoder runs in that.
+        """
+        return export_onnx(referring.for_export(referring.refreshed(self.bottleneck_, self._aside)), path, precision)

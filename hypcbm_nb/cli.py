@@ -137,13 +137,14 @@ def demo(**options: Any) -> None:
     """Fit and explain a model of the bundled coffee leaves."""
     _run("demo", options)
 
-# %% ../nbs/api/command_line/cli.ipynb #5b110b1b
+# %% ../nbs/api/command_line/cli.ipynb #23c577f5
 @main.command()
 @_options(_data, _bank, _backbone)
 @click.option("--model", "kind", type=click.Choice(["hypcbm", "supcbm"]), default="hypcbm")
 @click.option("--eta", default="auto", help="A number, auto or youden.")
 @_looks
 @_patches
+@click.option("--tiles", type=int, help="Find looks in so many tiles, up to 48. By default they are tried if needed.")
 @click.option("--examples", is_flag=True, help="Put crops of the training photos in the file, to show each look.")
 @click.option("--prune", is_flag=True, help="Cut the head down from a larger one.")
 @_risk

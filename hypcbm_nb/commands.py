@@ -174,7 +174,7 @@ def locate(model: str, image: str, concepts: tuple[str, ...], out: str, device: 
         raise ValueError("No concept speaks for this image's prediction. Name the phrases to look for.")
     _write_maps(loaded, picture, names, Path(out), overwrite)
 
-# %% ../nbs/api/command_line/commands.ipynb #af687851
+# %% ../nbs/api/command_line/commands.ipynb #e6feb7cf
 def fit(
     data: str, concepts: tuple[str, ...], kind: str, eta: str, test_size: float | None, out: str, **options: Any
 ) -> None:
@@ -184,6 +184,8 @@ def fit(
         raise ValueError("SupCBM has no sparse head to prune. Leave out --prune.")
     if options.get("looks") and kind != "hypcbm":
         raise ValueError("SupCBM's concepts are phrases. Leave out --looks.")
+    if options.get("tiles") is not None and kind != "hypcbm":
+        raise ValueError("SupCBM finds no looks in tiles. Leave out --tiles.")
     ranks = _join(options)
     images = hc.load_images(data, **_reading(options))
     train, test = _held_out(images, test_size, options["seed"])
@@ -192,6 +194,7 @@ def fit(
     if kind == "hypcbm":
         model = hc.HypCBM(bank, backbone, _number(options["budget"]), eta if eta.isalpha() else _numbers(eta)[0])
         model.set_params(prune=prune, looks=options.get("looks") or None, patches=options.get("patches", True))
+        model.set_params(tiles="auto" if options.get("tiles") is None else options["tiles"])
     model.set_params(random_state=options["seed"], device=options["device"], risk=options.get("risk"))
     model = fit_together(model, train, ranks) if ranks else model.fit(train)
     if ranks and ranks.rank:

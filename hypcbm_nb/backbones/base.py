@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Precomputed', 'as_features', 'Backbone']
 
-# %% ../../nbs/api/backbones/base.ipynb #ae845900
+# %% ../../nbs/api/backbones/base.ipynb #0a4952bc
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,6 +20,7 @@ from torch.nn.functional import normalize
 from .embedding import EmbeddedImages, Encoder, embed_texts
 from .patches import grids_of
 from .stored import Features, StoredFeatures, is_large, large_array
+from .tiles import look_grids
 from ..common.devices import Array, Device, pick_device
 from ..data.load import as_images
 
@@ -53,7 +54,7 @@ def as_features(images: Any) -> Tensor | None:
         )
     return images.float()
 
-# %% ../../nbs/api/backbones/base.ipynb #c802932e
+# %% ../../nbs/api/backbones/base.ipynb #3270ea6d
 def _cached_rows(images: EmbeddedImages, rows: Array) -> Tensor:
     return torch.from_numpy(images.read(rows.tolist()))
 
@@ -110,8 +111,13 @@ class Backbone:
     def _width(self, features: Features) -> int:
         """The columns of the whole picture, and of each region."""
         count, width = (getattr(self.image_encoder, name, 0) for name in ("regions", "width"))
-        ends = [grid.end for grid in grids_of(self.image_encoder)]
-        if (count or ends) and features.shape[1] not in (width, (1 + count) * width, full := max(ends, default=0)):
+        ends = [grid.end for grid in look_grids(self.image_encoder)]
+        if (count or ends) and features.shape[1] not in (
+            width,
+            (1 + count) * width,
+            full := max(ends, default=0),
+            *ends,
+        ):
             raise ValueError(
                 f"X has {features.shape[1]} features, but {self.name!r} gives {full or (1 + count) * width}, or "
                 f"{width} without its regions. For features from another encoder, use backbone='precomputed'."

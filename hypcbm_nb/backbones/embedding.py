@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Encoder', 'embed_texts', 'EmbeddedImages', 'embed_images']
 
-# %% ../../nbs/api/backbones/embedding.ipynb #5c51b4a8
+# %% ../../nbs/api/backbones/embedding.ipynb #07844fbb
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from .cache import EmbeddingCache
+from .tiles import tiles_of
 from ..common.devices import Array
 from ..common.errors import UnreadableImageError
 from ..common.files import cache_folder
@@ -126,7 +127,7 @@ def _file_key(ref: ImageRef) -> str:
     except UnreadableImageError:
         return ""
 
-# %% ../../nbs/api/backbones/embedding.ipynb #1fd8ac99
+# %% ../../nbs/api/backbones/embedding.ipynb #3e374d07
 def _encoded(
     encoder: Encoder, refs: Sequence[ImageRef], skip_unreadable: bool
 ) -> Iterator[tuple[int, str, str, Array]]:
@@ -149,7 +150,7 @@ def _encoded(
             decoded.append((row, digest(image), file_key, prepare(image) if prepare else image))
         return decoded
 
-    step = max(32, batcher.size)
+    step = max(32 // tiles_of(encoder), batcher.size)
     chunks = [range(len(refs))[start : start + step] for start in range(0, len(refs), step)]
     on_cpu = str(getattr(encoder, "device", None)) == "cpu"
     with progress("Embedding images", len(refs)) as bar:
@@ -160,7 +161,7 @@ def _encoded(
             yield from ((row, key, file_key, known[key]) for row, key, file_key, _ in chunk)
             bar.update(len(chunk))
 
-# %% ../../nbs/api/backbones/embedding.ipynb #c915d6e0
+# %% ../../nbs/api/backbones/embedding.ipynb #ffd43b82
 class EmbeddedImages:
     """Images whose vectors are in the cache. With `skip_unreadable`, a bad image has a row of NaN."""
 
@@ -199,7 +200,7 @@ class EmbeddedImages:
                     into[key] = vector
                 if key not in cache or (file_key and file_key not in cache):
                     unsaved.append((key, file_key or key, vector))
-                if len(unsaved) >= _SHARD_ROWS:
+                if len(unsaved) >= min(_SHARD_ROWS, 8 * _READ_NUMBERS // len(vector)):
                     save()
         finally:
             save()

@@ -18,17 +18,18 @@ from torch import Tensor
 
 from ..common.devices import Array, to_numpy
 
-# %% ../../nbs/api/backbones/stored.ipynb #b53625c1
+# %% ../../nbs/api/backbones/stored.ipynb #336e70a2
 # Features up to this size are simply held.
 HELD_BYTES = 1 << 28
-_READ_ROWS = 64
+# The rows that are read at once, and the most numbers, for the wide rows of tiles.
+_READ_ROWS, _READ_NUMBERS = 64, 1 << 25
 
 
 def is_large(rows: int, width: int) -> bool:
     """Whether features of this shape are better left on disk."""
     return 4 * rows * width > HELD_BYTES
 
-# %% ../../nbs/api/backbones/stored.ipynb #e00b6ebe
+# %% ../../nbs/api/backbones/stored.ipynb #115fd04b
 @dataclass(frozen=True, eq=False, repr=False)
 class StoredFeatures:
     """Some `rows` of a matrix. `read` turns an array of row numbers into a tensor of that `width`."""
@@ -51,14 +52,15 @@ class StoredFeatures:
         return replace(self, rows=self.rows[to_numpy(index) if isinstance(index, Tensor) else index])
 
     def split(self, size: int) -> Iterator[Tensor]:
-        """Blocks of `size` rows, each read when its turn comes."""
+        """Blocks of `size` rows, or of fewer if they are very wide. Each is read when its turn comes."""
+        size = min(size, max(1, _READ_NUMBERS // self.width))
         return (self.read(self.rows[start : start + size]).to(self.device) for start in range(0, len(self), size))
 
     def to(self, device: Any = None) -> Tensor:
         """All rows as one tensor."""
-        whole = torch.empty(self.shape, device=device or self.device)
-        for place, block in zip(whole.split(_READ_ROWS), self.split(_READ_ROWS), strict=False):
-            place.copy_(block)
+        whole, start = torch.empty(self.shape, device=device or self.device), 0
+        for block in self.split(_READ_ROWS):
+            whole[start : (start := start + len(block))].copy_(block)
         return whole
 
     def __getitem__(self, index: Any) -> Tensor:
@@ -66,7 +68,7 @@ class StoredFeatures:
 
     def columns(self, count: int) -> Self:
         """The first `count` columns, still unread."""
-        return replace(self, read=partial(_first_columns, self.read, count), width=count)
+        return self if count == self.width else replace(self, read=partial(_first_columns, self, count), width=count)
 
     def __deepcopy__(self, memo: Any) -> Self:
         # Nothing here changes, and a copy of a memory map would read all of it.
@@ -76,8 +78,8 @@ class StoredFeatures:
         return f"StoredFeatures({len(self):,} rows of {self.width:,})"
 
 
-def _first_columns(read: Callable[[Array], Tensor], count: int, rows: Array) -> Tensor:
-    return read(rows)[:, :count]
+def _first_columns(wide: StoredFeatures, count: int, rows: Array) -> Tensor:
+    return torch.cat([block[:, :count].clone() for block in replace(wide, rows=rows).split(_READ_ROWS)])
 
 
 Features: TypeAlias = Tensor | StoredFeatures

@@ -23,7 +23,7 @@ from ..detect.discriminant import Background
 from ..detect.examples import covered, from_examples
 from ..lifts.grounded import GroundedLift
 
-# %% ../../nbs/api/bottleneck/detector_scorer.ipynb #8ad1ff18
+# %% ../../nbs/api/bottleneck/detector_scorer.ipynb #3c387fb8
 @dataclass(frozen=True, eq=False)
 class CalibratedCones(ConeScorer):
     """Each of its four fields has a number for each concept.
@@ -98,11 +98,18 @@ class CalibratedCones(ConeScorer):
         return torch.where(self.from_examples > 0, self.reliability, torch.where(looks, 1.0, torch.nan))
 
     def _learned(
-        self, background: Background, start: Detectors, views: Views, marks: Marks, column: int | None
+        self,
+        background: Background,
+        start: Detectors,
+        views: Views,
+        marks: Marks,
+        column: int | None,
+        places: Tensor | None = None,
     ) -> tuple[Detectors, dict[str, Any]]:
-        """A detector after a lesson, and the fields that go with it."""
-        boxes, side = marks.boxes.cpu(), round(views.patches.shape[1] ** 0.5)
-        places = covered(boxes, side) if (boxes != boxes.new_tensor([0, 0, 1, 1])).any() else None
+        """A detector after a lesson, and the fields that go with it. A grid that is no square needs its `places`."""
+        side = round(views.patches.shape[1] ** 0.5)
+        if places is None and marks.has_places:
+            places = covered(marks.boxes.cpu(), (side, side))
         moved, trust = from_examples(background, start.to("cpu"), views, marks.yes.cpu().float()[:, None], places)
         choice = None if column is None else self.choice[[column]]
         trust = trust.to(self.points)

@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['Location', 'can_locate', 'patches_of', 'locate', 'locate_in']
 
-# %% ../../nbs/api/bottleneck/location.ipynb #d3733a0e
+# %% ../../nbs/api/bottleneck/location.ipynb #8a911d41
 import html
 import io
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -125,7 +124,7 @@ class Location:
         source, caption = jpeg_uri(self.overlay(_SHOWN_SIDE)), html.escape(repr(self))
         return f'<figure><img src="{source}" alt="{caption}"><figcaption>{caption}</figcaption></figure>'
 
-# %% ../../nbs/api/bottleneck/location.ipynb #9df4a0df
+# %% ../../nbs/api/bottleneck/location.ipynb #031def0f
 def can_locate(bottleneck: Bottleneck) -> bool:
     """Whether the concepts are looks, or phrases on a backbone with regions."""
     return bottleneck.scorer.has_maps
@@ -174,8 +173,8 @@ def locate_in(bottleneck: Bottleneck, picture: Image.Image, features: Tensor, pa
     scorer, (name,) = bottleneck.scorer, ConceptBank([name]).names
     name = bottleneck.tree.resolve(name) if name in bottleneck.tree else name
     known, column = _SOUGHT.setdefault(scorer, {}), bottleneck.place.get(name)
-    if column is not None and (odds := scorer.patch_odds(column, features)) is not None:
-        grid, margin = to_numpy(odds).reshape(math.isqrt(len(odds)), -1), float(scorer.margins(features)[0, column])
+    if column is not None and (odds := scorer.odds_grid(column, features)) is not None:
+        grid, margin = to_numpy(odds), float(scorer.margins(features)[0, column])
         # A rival of a choice can move the whole map.
         grid = grid - grid.max() + (scorer.sharpness or 1) * (margin - scorer.threshold)
         heat = np.exp((grid - grid.max()) / _HEAT_STEP)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['captioned', 'same_places']
 
-# %% ../../nbs/api/bottleneck/look_naming.ipynb #f5b3dc1b
+# %% ../../nbs/api/bottleneck/look_naming.ipynb #2625574b
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
@@ -13,8 +13,9 @@ from itertools import count
 import torch
 from torch import Tensor
 
+from ..backbones.patches import grids_of
 from ..backbones.stored import Features
-from .gallery import DECODED_SIDE, peak_of
+from .gallery import decoded_side, peak_of
 from .look_pool import Pool
 from .look_scorer import LookScorer
 from ..common.errors import UnreadableImageError
@@ -23,7 +24,7 @@ from ..data.dataset import ImageSet
 from ..looks.captions import BACKDROP, PartReader, caption, colours_of, part_of
 from ..looks.crops import patch_colours
 
-# %% ../../nbs/api/bottleneck/look_naming.ipynb #5ae0e4ea
+# %% ../../nbs/api/bottleneck/look_naming.ipynb #f73e36f8
 def _voters(scorer: LookScorer, features: Features) -> list[tuple[int, list[int]]]:
     """Photos, each with the looks that are seen in it and in few photos more clearly."""
     top = scorer.margins(features).topk(min(len(features), scorer.recipe.caption_photos), dim=0)
@@ -36,21 +37,23 @@ def _voters(scorer: LookScorer, features: Features) -> list[tuple[int, list[int]
 def _votes(scorer: LookScorer, features: Features, images: ImageSet | None) -> tuple[list[str], list[list[str]]]:
     """Each look's colour, and its votes for a part."""
     colours, parts = [list[list[str]]() for _ in scorer.points], [list[str]() for _ in scorer.points]
-    lift, first, last = scorer.backbone, scorer.grids[0], scorer.grids[-1]
+    lift, grids = scorer.backbone, grids_of(scorer.backbone.image_encoder)
+    first, last = grids[0], grids[-1]
     reads = lift.has_detectors and last.width == len(lift.tensors["centre"])
     reader = PartReader(lift.flat().encode_text) if reads else None
     for row, columns in _voters(scorer, features):
         photo = features[row : row + 1]
         try:
-            picture = None if images is None else images.refs[row].open(draft=DECODED_SIDE)
+            picture = None if images is None else images.refs[row].open(draft=decoded_side(scorer))
         except UnreadableImageError:
             picture = None
         on_subject, words = scorer.subject.mask(first.of(photo), last.side)[0], [""] * first.side**2
         if reader:
             words = reader.parts(lift.flat().embed(photo)[0], last.of(photo)[0], on_subject, first.side)
-        for column, depths in zip(columns, scorer.take(columns).maps(photo, first.side), strict=True):
-            colours[column].append(patch_colours(picture, peak_of(depths), first.side) if picture else [])
-            parts[column].append(words[int(depths.argmax())])
+        for column, depths in zip(columns, scorer.take(columns).maps(photo, shape := scorer.shape(photo)), strict=True):
+            x, y = place = peak_of(depths.reshape(shape))
+            colours[column].append(patch_colours(picture, place, shape) if picture else [])
+            parts[column].append(words[int(y * first.side) * first.side + int(x * first.side)])
     return colours_of(colours), parts
 
 
@@ -68,17 +71,18 @@ def captioned(pool: Pool, features: Features, images: ImageSet | None, taken: It
         looks.append(Concept(name, (), above, "look"))
     return looks
 
-# %% ../../nbs/api/bottleneck/look_naming.ipynb #b231b794
+# %% ../../nbs/api/bottleneck/look_naming.ipynb #3f0159ef
 # How far outside a cone a patch may be, and still be the same thing.
 _NEAR = 0.08
 
 
 def same_places(scorer: LookScorer, features: Features, rows: slice = slice(None)) -> Tensor:
     """(M, M), or some `rows` of it: whether most of the best patches of a column's look lie in a row's."""
-    side, holders = scorer.grids[0].side, scorer.take(rows)
+    holders = scorer.take(rows)
     inside, votes = torch.zeros(len(holders.points), len(scorer.points)), torch.zeros(len(scorer.points))
     for row, columns in _voters(scorer, features):
-        peaks = scorer.take(columns).maps(photo := features[row : row + 1], side).argmax(1)
-        inside[:, columns] += (holders.maps(photo, side)[:, peaks] > -_NEAR).cpu()
+        shape = scorer.shape(photo := features[row : row + 1])
+        peaks = scorer.take(columns).maps(photo, shape).argmax(1)
+        inside[:, columns] += (holders.maps(photo, shape)[:, peaks] > -_NEAR).cpu()
         votes[columns] += 1
     return inside > votes / 2

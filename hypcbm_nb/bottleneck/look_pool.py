@@ -5,26 +5,30 @@
 # %% auto #0
 __all__ = ['Pool', 'sampled_rows', 'grow_looks', 'grow_more']
 
-# %% ../../nbs/api/bottleneck/look_pool.ipynb #244ff26d
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+# %% ../../nbs/api/bottleneck/look_pool.ipynb #31b9259c
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from ..backbones.base import Backbone
 from ..backbones.patches import Grid, grids_of
 from ..backbones.stored import Features, subset
+from ..backbones.tiles import Mosaic, look_grids
 from .examples import Examples
 from .look_scorer import LookScorer
+from ..common.blocks import evenly
 from ..common.devices import to_numpy
 from ..common.progress import progress
 from ..detect.space import PatchSpace, apexes
 from ..detect.subject import Subject
 from ..lifts.base import Wrapper
 from ..looks.growth import grow
+from ..looks.rarity import rarest
 from ..looks.recipe import Recipe
 
 # %% ../../nbs/api/bottleneck/look_pool.ipynb #10d3a146
@@ -56,7 +60,7 @@ class Pool:
                 kept.add(self.parents[row])
         return self.only(kept - {-1})
 
-# %% ../../nbs/api/bottleneck/look_pool.ipynb #f584c472
+# %% ../../nbs/api/bottleneck/look_pool.ipynb #e74e379e
 def sampled_rows(examples: Examples, most: int) -> Tensor:
     """At most about `most` rows, in order."""
     labels = to_numpy(examples.targets)
@@ -65,29 +69,57 @@ def sampled_rows(examples: Examples, most: int) -> Tensor:
     turn = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
     return torch.from_numpy(np.sort(order[np.argsort(turn, kind="stable")[:most]])).to(examples.targets.device)
 
-
+# %% ../../nbs/api/bottleneck/look_pool.ipynb #d5da4b28
 @dataclass(frozen=True, eq=False)
 class _Sample:
-    """Patches of one grid, with the number of each one's photo, and whether it is of the subject."""
+    """Patches of one grid, with the number of each one's photo, and whether it is of the subject, and `rare`."""
 
     patches: Tensor
     photos: Tensor
     on_subject: Tensor
+    rare: Tensor
+
+
+def _on_subject(grid: Grid | Mosaic, rows: Tensor, subject: Subject, whole: Grid) -> Iterator[Tensor]:
+    """For each photo, whether each of its patches shows the subject, as seen in the grid of the `whole` picture."""
+    if not isinstance(grid, Mosaic):
+        return iter(subject.mask(whole.of(rows), grid.side).cpu())
+    masks = subject.mask(whole.of(rows), whole.side).cpu().float().view(-1, 1, 1, whole.side, whole.side)
+    return (interpolate(mask, grid.shape(row)).flatten() > 0.5 for mask, row in zip(masks, rows, strict=True))
+
+
+# The patches that a rare one is unlike, and about the photos that they come from.
+_USUAL, _USUAL_PHOTOS = 1500, 50
+
+
+def _usual(features: Features, grid: Grid | Mosaic, random: torch.Generator) -> Tensor:
+    some = subset(features, evenly(len(features), _USUAL_PHOTOS))
+    photos = (patches for rows in some.split(4) for patches in grid.of(rows))
+    return torch.cat([own[torch.randint(len(own), (_USUAL // len(some),), generator=random)] for own in photos])
 
 
 def _samples(
-    features: Features, grids: list[Grid], subject: Subject, size: int, share: float, seed: int
+    features: Features, grids: Sequence[Grid | Mosaic], subject: Subject, size: int, recipe: Recipe, seed: int
 ) -> list[_Sample]:
-    """For each grid, about `size` patches of the subject and a `share` as many of the backdrop."""
+    """For each grid, about `size` patches of the subject, and the `recipe`'s share as many of the backdrop."""
     random, parts = torch.Generator().manual_seed(seed), [list[tuple[Tensor, ...]]() for _ in grids]
-    some = features[:: max(1, len(features) // 100)]
-    cover = float(subject.mask(grids[0].of(some), grids[0].side).float().mean().clamp(1e-3, 1 - 1e-3))
-    for number, rows in enumerate(features.split(32)):
+    whole, first = grids[0].whole if isinstance(grids[0], Mosaic) else grids[0], 0
+    some = subset(features, torch.arange(0, len(features), max(1, len(features) // 100)))
+    cover = torch.cat([subject.mask(whole.of(rows), whole.side) for rows in some.split(32)]).float().mean()
+    cover, usual = cover.clamp(1e-3, 1 - 1e-3).item(), None
+    if isinstance(grids[0], Mosaic):
+        usual = _usual(features, grids[0], random)
+    for rows in features.split(32):
         for grid, part in zip(grids, parts, strict=True):
-            on, rate = subject.mask(grids[0].of(rows), grid.side).cpu(), size / (len(features) * grid.side**2 * cover)
-            chances = torch.where(on, rate, min(1, rate) * share * cover / (1 - cover))
-            photos, places = (torch.rand(on.shape, generator=random) < chances).nonzero().T
-            part.append((grid.of(rows).cpu()[photos, places], photos + 32 * number, on[photos, places]))
+            masks = _on_subject(grid, rows, subject, whole)
+            for photo, (patches, on) in enumerate(zip(grid.of(rows), masks, strict=True), first):
+                rate, rare = size / (len(features) * len(on) * cover), torch.zeros_like(on)
+                chances = torch.where(on, rate, min(1, rate) * recipe.backdrop_share * cover / (1 - cover))
+                if isinstance(grid, Mosaic) and usual is not None:
+                    rare[rarest(patches[: len(on)], usual, recipe.rare_patches).cpu()] = True
+                places = ((torch.rand(on.shape, generator=random) < chances) | rare).nonzero()[:, 0]
+                part.append((patches[places].cpu(), torch.full_like(places, photo), on[places], rare[places]))
+        first += len(rows)
     return [_Sample(*map(torch.cat, zip(*part, strict=True))) for part in parts]
 
 
@@ -95,29 +127,38 @@ def _least_photos(recipe: Recipe, class_size: float) -> int:
     return max(1, min(recipe.least_photos, round(class_size / 3)))
 
 
+def _common_and_rare(sample: _Sample, groups: list[Tensor], recipe: Recipe) -> Iterator[tuple[list[Tensor], Recipe]]:
+    """The groups of rows for each tree of one grid, and its recipe."""
+    yield [rows[~sample.rare[rows]] for rows in groups], recipe
+    if count := sum(map(len, rare := [rows[sample.rare[rows]] for rows in groups])):
+        yield rare, replace(recipe, patches_per_leaf=max(recipe.least_photos, count // recipe.rare_leaves))
+
+
 def _grown(blank: LookScorer, samples: list[_Sample], groups: list[list[Tensor]], least: int, seed: int) -> Pool:
     """A tree in each space. The second of its `groups` of rows, if there is one, is the backdrop."""
     pool = Pool(blank, [], [])
     with progress("Finding looks", len(samples)) as bar:
         for block, (space, sample) in enumerate(zip(blank.spaces, samples, strict=False)):
-            directions = space.directions(sample.patches.to(space.mean)).cpu()
-            tree = grow(directions, sample.photos, groups[block], least, blank.recipe, seed)
-            points = apexes(tree.axes, tree.cosines, blank.curvature, blank.k).to(blank.points)
-            pool = Pool(
-                pool.scorer.joined(blank.of_block(points, block)),
-                pool.parents + [-1 if parent < 0 else parent + len(pool.parents) for parent in tree.parents],
-                pool.backdrop + [origin == 1 for origin in tree.origins],
-            )
+            directions = space.directions(sample.patches.to(space.mean))
+            for own, recipe in _common_and_rare(sample, groups[block], blank.recipe):
+                tree = grow(directions, sample.photos, own, least, recipe, seed)
+                points = apexes(tree.axes, tree.cosines, blank.curvature, blank.k).to(blank.points)
+                pool = Pool(
+                    pool.scorer.joined(blank.of_block(points, block)),
+                    pool.parents + [-1 if parent < 0 else parent + len(pool.parents) for parent in tree.parents],
+                    pool.backdrop + [origin == 1 for origin in tree.origins],
+                )
             bar.update()
     return pool
 
 
 def grow_looks(backbone: Backbone, examples: Examples, eta: float, recipe: Recipe) -> Pool:
     """A tree of looks for each of the backbone's grids."""
-    grids, features = grids_of(backbone.image_encoder), subset(examples.features, sampled_rows(examples, recipe.photos))
-    subject = Subject.of(grids[0].of(examples.features[sampled_rows(examples, 200)]), recipe.least_contrast)
+    encoder, features = backbone.image_encoder, subset(examples.features, sampled_rows(examples, recipe.photos))
+    whole, some = grids_of(encoder)[0], subset(examples.features, sampled_rows(examples, 200))
+    subject = Subject.of(torch.cat([whole.of(rows).clone() for rows in some.split(32)]), recipe.least_contrast)
     size = min(recipe.most_patches, max(recipe.patches, recipe.patches_per_class * len(examples.classes)))
-    samples = _samples(features, grids, subject, size, recipe.backdrop_share, examples.seed)
+    samples = _samples(features, look_grids(encoder), subject, size, recipe, examples.seed)
     spaces = [PatchSpace.of(s.patches.to(features.device), recipe.components, recipe.whitening) for s in samples]
     phrase_width = backbone.tensors["points"].shape[1] if backbone.tensors else 0
     none = subject.direction.new_zeros(0, phrase_width + sum(space.width for space in spaces))
@@ -130,13 +171,13 @@ def grow_looks(backbone: Backbone, examples: Examples, eta: float, recipe: Recip
         raise ValueError("No kind of patch recurs in these photos. Add photos, or give a bank as concepts=.")
     return pool
 
-# %% ../../nbs/api/bottleneck/look_pool.ipynb #399cece9
+# %% ../../nbs/api/bottleneck/look_pool.ipynb #63cbe21b
 def grow_more(scorer: LookScorer, features: Features, others: Examples, class_size: float) -> Pool:
     """Looks of the subject in some photos, which are of classes of about `class_size`."""
     recipe, old = scorer.recipe, subset(others.features, sampled_rows(others, 200))
     grids = scorer.grids[: 1 + max(0, int(scorer.homes.max()))]
-    own = _samples(features, grids, scorer.subject, recipe.patches // 2, recipe.backdrop_share, 0)
-    rest = _samples(old, grids, scorer.subject, recipe.patches // 8, recipe.backdrop_share, 0)
+    own = _samples(features, grids, scorer.subject, recipe.patches // 2, recipe, 0)
+    rest = _samples(old, grids, scorer.subject, recipe.patches // 8, recipe, 0)
     samples = [
         _Sample(*map(torch.cat, zip(vars(a).values(), vars(b).values(), strict=True)))
         for a, b in zip(own, rest, strict=True)

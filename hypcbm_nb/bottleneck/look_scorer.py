@@ -5,33 +5,38 @@
 # %% auto #0
 __all__ = ['PHRASE', 'LookScorer']
 
-# %% ../../nbs/api/bottleneck/look_scorer.ipynb #16668d1f
+# %% ../../nbs/api/bottleneck/look_scorer.ipynb #baf2d72a
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import adaptive_max_pool2d, interpolate, normalize, pad
 
-from ..backbones.patches import Grid, grids_of
+from ..backbones.patches import Grid
 from ..backbones.stored import Features, subset
+from ..backbones.tiles import Mosaic, look_grids, repeated, shape_of, tiles_of
 from .detector_scorer import CalibratedCones, RegionConeScorer
 from .scorers import Marks
 from ..common.blocks import evenly
 from ..detect.detectors import Detectors, Views
 from ..detect.discriminant import Background
+from ..detect.examples import covered
 from ..detect.recipe import DetectorRecipe
 from ..detect.space import PatchSpace, apexes
-from ..detect.subject import Subject, resampled
+from ..detect.subject import Subject
 from ..geometry.cones import angle_from_projection, boundary_cosine
 from ..hierarchy.tree import Edge
 from ..lifts.grounded import GroundedLift
 from ..looks.recipe import Recipe
 
-# %% ../../nbs/api/bottleneck/look_scorer.ipynb #e9a41686
+# %% ../../nbs/api/bottleneck/look_scorer.ipynb #4be88fa8
 PHRASE = -1
+# The fewest training photos that a lesson in tiles is measured against.
+_FEWEST_OTHERS = 24
+_bilinear = partial(interpolate, mode="bilinear")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +68,9 @@ class LookScorer(CalibratedCones):
         return list((self.homes != PHRASE).tolist())
 
     @cached_property
-    def grids(self) -> list[Grid]:
+    def grids(self) -> list[Grid | Mosaic]:
         """The encoder's grids, one for each of the `spaces`."""
-        return grids_of(self.backbone.image_encoder)
+        return look_grids(self.backbone.image_encoder)
 
     def coordinates(self, block: int) -> slice:
         """A block's columns of `points`."""
@@ -117,12 +122,29 @@ class LookScorer(CalibratedCones):
             return one.phrases.patch_odds(0, features)
         return self.sharpness * one.maps(features)[0]
 
-    def maps(self, features: Tensor, side: int | None = None) -> Tensor:
-        """(M, P) how far inside each look's cone one photo's patches are. Looks of several grids need a `side`."""
-        (groups, order), parts = self._groups, []
+    def odds_grid(self, column: int, features: Tensor) -> Tensor | None:
+        if (block := int(self.homes[column])) == PHRASE:
+            return super().odds_grid(column, features)
+        return cast(Tensor, self.patch_odds(column, features)).view(self.shape(features, block))
+
+    def shape(self, features: Tensor, block: int = 0) -> tuple[int, int]:
+        """The rows and columns of one photo's patches in a grid, by default the finest."""
+        return shape_of(self.grids[block], features[0])
+
+    def maps(self, features: Tensor, side: int | tuple[int, int] | None = None) -> Tensor:
+        """(M, P) how far inside each look's cone one photo's patches are.
+
+        Looks of several grids need the `side` of a square to be drawn on, or its rows and columns.
+        """
+        (groups, order), parts, wanted = self._groups, [], (side, side) if isinstance(side, int) else side
         for block, (axes, _, _) in groups.items():
-            maps = self._depths(self._points(features, block)[0] @ axes.T, block).T
-            parts.append(maps if side in (None, self.grids[block].side) else resampled(maps, side or 0))
+            rows, columns = own = self.shape(features, block)
+            maps = self._depths(self._points(features, block)[0, : rows * columns] @ axes.T, block).T
+            if wanted is not None and wanted != own:
+                # Interpolating a mosaic would lose a place that is one patch wide.
+                resize = adaptive_max_pool2d if isinstance(self.grids[block], Mosaic) else _bilinear
+                maps = resize(maps.reshape(-1, 1, *own), wanted).flatten(1)
+            parts.append(maps)
         return torch.cat(parts)[order]
 
     def embed(self, features: Features) -> Tensor:
@@ -159,9 +181,17 @@ class LookScorer(CalibratedCones):
             return list(given)
         return self.phrases.edges([names[row] for row in rows], given, sum(row < first_new for row in rows))
 
+    def _places(self, marks: Marks, block: int, count: int) -> Tensor:
+        """(N, count) the patches of a grid that each example marks."""
+        shapes = (shape_of(self.grids[block], row) for row in marks.features)
+        boxes = zip(marks.boxes.cpu().split(1), shapes, strict=True)
+        return torch.cat([repeated(covered(box, shape), count) for box, shape in boxes])
+
     def taught(self, column: int | None, phrase: str, marks: Marks, background: Features) -> Self:
-        """A look stays in its own grid. So does a new concept, on a backbone that reads no phrases."""
-        block = (PHRASE if self.backbone.has_detectors else 0) if column is None else int(self.homes[column])
+        """A look stays in its own grid. A new concept is a look too if no phrase can be read, or in marked tiles."""
+        tiles = tiles_of(self.backbone.image_encoder)
+        as_phrase = self.backbone.has_detectors and not (tiles > 1 and marks.has_places)
+        block = (PHRASE if as_phrase else 0) if column is None else int(self.homes[column])
         if block == PHRASE:
             start = self.take([] if column is None else [column]).phrases
             return self.of_scorer(start.taught(None if column is None else 0, phrase, marks, background))
@@ -176,7 +206,9 @@ class LookScorer(CalibratedCones):
             point, axis = self.points[[column]], normalize(self.points[[column], self.coordinates(block)][:, 1:])
             edge = 2 * boundary_cosine(self.cones.aperture[[column]], point.norm(dim=1), 1.0, self.curvature) - 1
             look = Detectors(look.whole, axis, -edge).scaled(self.sharpness)
-        others = views(subset(background, evenly(len(background), recipe.background_photos)))
-        moved, fields = self._learned(Background.of(others, recipe), look, views(marks.features), marks, column)
+        photos = recipe.background_photos if block else max(_FEWEST_OTHERS, recipe.background_photos // tiles)
+        others, own = views(subset(background, evenly(len(background), photos))), views(marks.features)
+        places = self._places(marks, block, own.patches.shape[1]) if marks.has_places else None
+        moved, fields = self._learned(Background.of(others, recipe), look, own, marks, column, places)
         cosine = -moved.bias / moved.patch.norm(dim=1).clamp_min(1e-9)
         return self.of_block(apexes(normalize(moved.patch), cosine, self.curvature, self.k), block, **fields)

@@ -24,13 +24,18 @@ from ..geometry.cones import angle_from_projection, half_aperture
 from ..hierarchy.calibration import ScalingLaw
 from ..hierarchy.tree import Edge, cone_edges
 
-# %% ../../nbs/api/bottleneck/scorers.ipynb #8d529191
+# %% ../../nbs/api/bottleneck/scorers.ipynb #79526a1d
 class Marks(NamedTuple):
     """A lesson's (N, F) `features`, which of them are a `yes`, and their (N, 4) `boxes` in shares of the picture."""
 
     features: Tensor
     yes: Tensor
     boxes: Tensor
+
+    @property
+    def has_places(self) -> bool:
+        """Whether any example is less than a whole picture."""
+        return bool((self.boxes != self.boxes.new_tensor([0, 0, 1, 1])).any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +123,11 @@ class Scorer(Part):
     def patch_odds(self, column: int, features: Tensor) -> Tensor | None:
         """(P,) a concept's log-odds at each patch of one photo, if it has a map of its own."""
         return None
+
+    def odds_grid(self, column: int, features: Tensor) -> Tensor | None:
+        """`patch_odds` in the rows and columns that they have over the photo."""
+        odds = self.patch_odds(column, features)
+        return None if odds is None else odds.view(math.isqrt(len(odds)), -1)
 
     def of_phrases(self, phrases: Sequence[str]) -> Self:
         """A scorer like this one, for other concepts."""

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Row', 'backdrop_rows', 'ClassAudit']
 
-# %% ../../nbs/api/checks/class_doubts.ipynb #60e817f4
+# %% ../../nbs/api/checks/class_doubts.ipynb #eac2d899
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,6 +29,7 @@ from ..concepts.vocabulary import is_backdrop
 from ..data.copies import joined
 from ..data.cues import FEWEST_PHOTOS, Cue, sampled
 from ..data.dataset import ImageSet
+from ..data.images import digest
 from ..looks.captions import BACKDROP
 
 # %% ../../nbs/api/checks/class_doubts.ipynb #d81e80b9
@@ -63,7 +64,7 @@ def backdrop_rows(bottleneck: Bottleneck, features: Features, targets: Array) ->
                 shown = rows[strongest(behind.sum(1))].tolist()
                 yield Row("", str(label), 0.25 + share / 2, "background", finding, shown)
 
-# %% ../../nbs/api/checks/class_doubts.ipynb #d73c0917
+# %% ../../nbs/api/checks/class_doubts.ipynb #1da10cc3
 # The cues that are tested, since each costs `probes` embeddings, and about the most training photos to read.
 _TESTED, _TRAINING_PHOTOS = 3, 5000
 
@@ -96,13 +97,14 @@ class ClassAudit:
         parts = self._parts if self.images is not None else self._parts[:1]
         vectors = whole_vectors(self.bottleneck.scorer.backbone, *(features for features, _, _ in parts))
         # The audited photos may be among the training photos.
-        rows = np.sort(np.unique(vectors, axis=0, return_index=True)[1])
+        rows = np.sort(np.unique([digest(vector.tobytes()) for vector in vectors], return_index=True)[1])
         pool = None
         if sets := [images for _, _, images in parts if images is not None]:
             units = [np.arange(len(each)) if each.units is None else each.units for each in sets]
             keys = np.concatenate([own + number * len(vectors) for number, own in enumerate(units)])
             pool = ImageSet([ref for each in sets for ref in each.refs], groups=joined(keys))[rows]
-        survey = self._survey(vectors[rows], np.concatenate([targets for _, targets, _ in parts])[rows], pool)
+        vectors = vectors[rows]
+        survey = self._survey(vectors, np.concatenate([targets for _, targets, _ in parts])[rows], pool)
         found = sorted((each for each in WrongLabels().find(survey) if each.severity >= 0.5), key=lambda f: -f.severity)
         for label in dict.fromkeys(each.label for each in found):
             own = [each for each in found if each.label == label]

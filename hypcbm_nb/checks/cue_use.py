@@ -20,7 +20,7 @@ from ..common.devices import Array, to_numpy
 from ..data.cues import Cue
 from ..data.dataset import ImageSet
 
-# %% ../../nbs/api/checks/cue_use.ipynb #811c0bed
+# %% ../../nbs/api/checks/cue_use.ipynb #48d623ce
 @dataclass(frozen=True, eq=False)
 class Swap:
     """Features of photos whose cue was `swapped`, and of their `control`s. `targets` are the photos' own classes."""
@@ -41,7 +41,7 @@ class Swap:
         for pair in range(pairs):
             kin = plain[(targets[plain] == targets[plain[pair]]) & (plain != plain[pair])]
             rows = (marked[pair], marked[pair - 1], plain[pair], random.choice(kin if len(kin) else plain))
-            photos = [reduced(images.refs[row]) for row in rows]
+            photos = [reduced(images.refs[row], bottleneck) for row in rows]
             first, second, third, fourth = photos = [photo.resize(photos[0].size) for photo in photos]
             mask = cue.place(photos)
             swapped += [pasted(first, third, mask), pasted(third, first, mask)]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHECKS', 'run_checks', 'check_data', 'warn_of_worst']
 
-# %% ../../nbs/api/checks/data.ipynb #fb5eeeb4
+# %% ../../nbs/api/checks/data.ipynb #57addff1
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,6 +17,7 @@ import pandas as pd
 from ..backbones.base import Backbone, as_features
 from ..backbones.sources import ENCODERS
 from ..backbones.stored import subset
+from ..backbones.tiles import untiled
 from ..bottleneck.examples import Examples
 from .copies import Copies
 from .findings import Findings
@@ -77,14 +78,14 @@ def check_data(
         Survey(whole_vectors(embedder, embedder.stored(images)), targets, classes.tolist(), images), checks
     )
 
-# %% ../../nbs/api/checks/data.ipynb #2254ac4a
+# %% ../../nbs/api/checks/data.ipynb #7023e6eb
 _FIT_PHOTOS, _SEVERE, _TOLD = 2000, 0.5, 3
 _CHECKED: WeakSet[ImageSet] = WeakSet()
 
 
 def warn_of_worst(backbone: Backbone, examples: Examples) -> None:
     """Warn of the few worst findings in the photos of a fit."""
-    encoder, images = backbone.image_encoder, examples.images
+    encoder, images = untiled(backbone.image_encoder), examples.images
     if images is None or images in _CHECKED or type(getattr(encoder, "base", encoder)) not in ENCODERS.values():
         return
     _CHECKED.add(images)

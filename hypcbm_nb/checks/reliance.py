@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reduced', 'elsewhere', 'pasted', 'is_effect', 'class_probabilities', 'Reliance', 'reliance']
 
-# %% ../../nbs/api/checks/reliance.ipynb #9c3701df
+# %% ../../nbs/api/checks/reliance.ipynb #1deab56b
 import html
 import numbers
 from collections.abc import Callable, Sequence
@@ -20,6 +20,7 @@ from scipy.ndimage import distance_transform_edt, maximum_filter
 from scipy.stats import wilcoxon
 
 from ..backbones.base import as_features
+from ..backbones.tiles import layout, tiles_of
 from ..bottleneck.core import Bottleneck
 from .findings import small_uri
 from ..common.devices import Array
@@ -27,13 +28,15 @@ from ..common.errors import check_choice
 from ..common.progress import progress
 from ..data.images import ImageRef
 
-# %% ../../nbs/api/checks/reliance.ipynb #fbc6f147
+# %% ../../nbs/api/checks/reliance.ipynb #c46a245f
 _SIDE = 640
 
 
-def reduced(ref: ImageRef) -> Image.Image:
-    """A photo, no larger than an encoder has use for."""
-    (image := ref.open(draft=_SIDE).copy()).thumbnail((_SIDE, _SIDE))
+def reduced(ref: ImageRef, bottleneck: Bottleneck) -> Image.Image:
+    """A photo, no larger than the model's encoder has use for."""
+    tiles = tiles_of(bottleneck.scorer.backbone.image_encoder)
+    image = ref.open(draft=round(_SIDE * tiles**0.5)).copy()
+    image.thumbnail((_SIDE * max(layout(image.size, tiles)),) * 2)
     return image
 
 
@@ -122,7 +125,7 @@ class Reliance:
         table = f"<table><tr><th>As it is</th><th>Changed</th><th>Control</th></tr>{rows}</table>" if rows else ""
         return f'<p style="white-space:pre-line">{html.escape(repr(self))}</p>{table}'
 
-# %% ../../nbs/api/checks/reliance.ipynb #0a7e1978
+# %% ../../nbs/api/checks/reliance.ipynb #2a16fed2
 _SHOWN = 4
 # A map is coarser than what it marks, so a mask is widened by this share of the photo's longer side.
 _MARGIN = 0.02
@@ -166,13 +169,13 @@ def reliance(
     with progress("Embedding changed photos", len(rows)) as bar:
         for row in rows:
             image, names = (
-                reduced(images.refs[row]),
+                reduced(images.refs[row], bottleneck),
                 [bottleneck.concepts[c] for c in np.array(columns)[seen[row].numpy()]],
             )
             # A faint concept can be lost when its photo is reduced, and then has no places.
             if (mask := _places(bottleneck, locate, image, names)).any():
                 if how == "swap":
-                    source = reduced(images.refs[_donor(row, predicted, shows, random)])
+                    source = reduced(images.refs[_donor(row, predicted, shows, random)], bottleneck)
                 else:
                     colour = np.asarray(image)[mask if mask.all() else ~mask].mean(0).astype(int)
                     source = Image.new("RGB", image.size, tuple(colour.tolist()))

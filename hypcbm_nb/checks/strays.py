@@ -12,8 +12,8 @@ import numpy as np
 
 from .survey import Finding, Survey
 
-# %% ../../nbs/api/checks/strays.ipynb #0b0db30c
-_RANK, _STEPS, _FEWEST = 5, 3.5, 30
+# %% ../../nbs/api/checks/strays.ipynb #3dc0335f
+_RANK, _STEPS, _FEWEST, _BLOCK = 5, 3.5, 30, 256
 # Where the distances hardly vary, a step is at least this share of the median.
 _LEAST_STEP = 0.15
 
@@ -25,8 +25,11 @@ class Strays:
         if (count := len(vectors := survey.vectors)) < _FEWEST:
             return
         # The principal components leave out just what makes a stray strange.
-        gaps = np.sort([np.linalg.norm(vectors - vectors[others], axis=1) for others in survey.neighbours.T], 0)
-        gaps = gaps[_RANK - 1]
+        blocks = np.array_split(np.arange(count), 1 + count // _BLOCK)
+        gaps = np.vstack(
+            [np.linalg.norm(vectors[rows, None] - vectors[survey.neighbours[rows]], axis=2) for rows in blocks]
+        )
+        gaps = np.sort(gaps)[:, _RANK - 1]
         usual, high = np.quantile(gaps, [0.5, 0.9])
         if usual < 1e-4:
             return

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['whole_vectors', 'Survey', 'Finding', 'Check']
 
-# %% ../../nbs/api/checks/survey.ipynb #a6614ffc
+# %% ../../nbs/api/checks/survey.ipynb #c8ab09a8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +21,7 @@ from torch.nn.functional import normalize
 from ..backbones.base import Backbone
 from ..backbones.patches import JoinedPatches
 from ..backbones.stored import Features
+from ..backbones.tiles import untiled
 from .neighbours import nearest
 from ..common.devices import Array
 from ..common.progress import progress
@@ -28,10 +29,10 @@ from ..data.alignment import miniature, near_copies
 from ..data.copies import THUMBNAIL_DRAFT, joined
 from ..data.dataset import ImageSet
 
-# %% ../../nbs/api/checks/survey.ipynb #f683d752
+# %% ../../nbs/api/checks/survey.ipynb #dec33bc0
 def whole_vectors(backbone: Backbone | None, *parts: Features) -> Array:
     """(N, D) centred vectors for the rows of all the `parts`. With no backbone, a row is used whole."""
-    encoder = backbone and backbone.image_encoder
+    encoder = backbone and untiled(backbone.image_encoder)
 
     def views(rows: Tensor) -> list[Tensor]:
         whole = [backbone.whole(rows) if backbone else rows]
@@ -39,9 +40,15 @@ def whole_vectors(backbone: Backbone | None, *parts: Features) -> Array:
             whole.append(rows[:, start - encoder.dino.width : start])
         return [normalize(each.float()).cpu() for each in whole]
 
-    blocks = [views(rows) for part in parts for rows in part.split(16)]
-    centred = [(view := torch.cat(each)) - view.mean(0) for each in zip(*blocks, strict=True)]
-    return torch.cat([view / view.square().sum(1).mean().sqrt().clamp_min(1e-6) for view in centred], 1).numpy()
+    # Filled in place. Small pieces that were kept between the large blocks would pin the freed memory around them.
+    widths, start = [view.shape[1] for view in views(parts[0][:1])], 0
+    vectors = torch.empty(sum(map(len, parts)), sum(widths))
+    for rows in (rows for part in parts for rows in part.split(16)):
+        vectors[start : (start := start + len(rows))] = torch.cat(views(rows), 1)
+    for view in vectors.split(widths, 1):
+        view -= view.mean(0)
+        view /= view.norm(dim=1).square().mean().sqrt().clamp_min(1e-6)
+    return vectors.numpy()
 
 # %% ../../nbs/api/checks/survey.ipynb #c745e3d3
 _COMPONENTS, _PCA_ROWS, _NEIGHBOURS, _FOLDS = 128, 4000, 6, 10

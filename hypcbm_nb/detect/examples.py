@@ -15,13 +15,15 @@ from .calibration import reliability, stacked
 from .detectors import Detectors, Views
 from .discriminant import Background
 
-# %% ../../nbs/api/detect/examples.ipynb #4191d2d8
-def covered(boxes: Tensor, side: int) -> Tensor:
-    """(N, side²) the patches of (left, top, right, bottom) `boxes`, in shares of the picture. A click is a tiny box."""
-    starts = torch.arange(side) / side
+# %% ../../nbs/api/detect/examples.ipynb #a19f91bd
+def covered(boxes: Tensor, shape: tuple[int, int]) -> Tensor:
+    """(N, P) the patches of (left, top, right, bottom) `boxes`, in shares of the picture. A click is a tiny box.
+
+    `shape` has the grid's rows and columns.
+    """
     across, down = (
-        (boxes[:, n + 2, None].minimum(starts + 1 / side) - boxes[:, n, None].maximum(starts)).clamp_min(0)
-        for n in (0, 1)
+        (boxes[:, n + 2, None].minimum(starts + 1 / len(starts)) - boxes[:, n, None].maximum(starts)).clamp_min(0)
+        for n, starts in enumerate(torch.arange(side) / side for side in shape[::-1])
     )
     areas = (down[:, :, None] * across[:, None]).flatten(1)
     return areas >= areas.amax(1, keepdim=True) / 2

@@ -5,32 +5,38 @@
 # %% auto #0
 __all__ = ['CPU', 'CHECKS', 'in_float64', 'gap', 'Bench', 'Check']
 
-# %% ../../nbs/api/device_check/paths.ipynb #df92a6e1
+# %% ../../nbs/api/device_check/paths.ipynb #b05216ee
 import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.sparse
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from .. import baselines
 from ..backbones.base import Backbone
 from ..backbones.paired import PairedImageEncoder, PairedTextEncoder
+from ..backbones.patches import DinoPatches, JoinedPatches
 from ..backbones.regions import patch_vectors, pool_regions
+from ..backbones.tiles import Tiled
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.explanation import explain
+from ..bottleneck.location import locate_in
 from ..common.devices import to_numpy
 from ..common.hub import from_pretrained
 from ..correct import answers, interventions
 from .miniature import small_bank, small_pictures
 from ..geometry.activation import cone_activation
 from ..lifts.registry import describe_backbone, load_backbone, restore_backbone
+from ..looks.growth import grow
+from ..looks.recipe import Recipe
 from ..models.hypcbm import HypCBM
 from ..models.loading import load
 from ..models.supcbm import SupCBM
@@ -59,7 +65,7 @@ def gap(ours: Any, exact: Any) -> float:
     ours, exact = (to_numpy(each) if isinstance(each, Tensor) else np.asarray(each) for each in (ours, exact))
     return float(np.abs(ours - exact).max() / np.abs(exact).max())
 
-# %% ../../nbs/api/device_check/paths.ipynb #66efb457
+# %% ../../nbs/api/device_check/paths.ipynb #61e720f8
 _TOWERS = PairedImageEncoder, PairedTextEncoder
 
 
@@ -79,11 +85,18 @@ class Bench:
     def backbone(self) -> Any:
         return self.pair("float32")
 
+    @cached_property
+    def joined(self) -> Backbone:
+        """The pair with the miniature's own DINOv2 beside it, where a fit would fetch the real one."""
+        dino = DinoPatches(str(self.folder / "dino"), "float32", resolution=32, device=self.device)
+        images, texts = JoinedPatches(self.backbone.image_encoder, dino), self.backbone.text_encoder
+        return Backbone("miniature", images, texts, self.device, default_lift="grounded")
+
     def fit(self, kind: Any, lift: str | None = None, **options: Any) -> Any:
         options |= {"budget": 3, "budgets": (2,)} if hasattr(kind, "budget") else {}
-        return kind(small_bank(), load_backbone(self.backbone, lift=lift), device=self.device, **options).fit(
-            self.train
-        )
+        pair = self.joined if kind in (HypCBM, SupCBM) and lift is None else self.backbone
+        settings = {"concepts": small_bank(), "backbone": load_backbone(pair, lift=lift), "device": self.device}
+        return kind(**settings | options).fit(self.train)
 
     @cached_property
     def _default(self) -> Any:
@@ -113,7 +126,7 @@ class Bench:
             gap(model.novelty(self.test), wide.novelty(features)),
         )
 
-# %% ../../nbs/api/device_check/paths.ipynb #b6f44a48
+# %% ../../nbs/api/device_check/paths.ipynb #f028a1b8
 def _exact_network(bench: Bench) -> Any:
     return from_pretrained("AutoModel", str(bench.folder), dtype=torch.float64).requires_grad_(False)
 
@@ -144,6 +157,25 @@ def _regions(bench: Bench) -> float:
     return max(gap(patches, exact[0]), gap(pool_regions(exact.float().to(bench.device)), pool_regions(exact)))
 
 
+def _tiles(bench: Bench) -> float:
+    """Two pictures side by side are two tiles, each with the patches that it has alone."""
+    pixels = np.stack([*map(np.asarray, bench.test[:2])])
+    encoder = Tiled(cast(Any, bench.joined.image_encoder), 2)
+    ours = encoder.mosaic.of(bench.there(encoder.encode([Image.fromarray(np.hstack(list(pixels)))])))[0]
+    network, dino = from_pretrained("AutoModel", str(bench.folder / "dino"), dtype=torch.float64), encoder.dino
+    states = network(torch.tensor((pixels / 255 - dino.mean) / dino.std).permute(0, 3, 1, 2)).last_hidden_state.detach()
+    exact = states[:, 1:].reshape(2, 8, 8, -1).transpose(0, 1).flatten(0, 2)
+    return gap(normalize(ours), normalize(exact))
+
+
+def _growth(bench: Bench) -> float:
+    generator, rows = torch.Generator().manual_seed(0), torch.arange(900)
+    kinds = torch.randn(9, 32, generator=generator).repeat(100, 1)
+    directions = normalize(kinds + 0.2 * torch.randn(900, 32, generator=generator))
+    ours, exact = (grow(each, rows // 9, [rows], 6, Recipe()) for each in (directions.to(bench.device), directions))
+    return max(gap(ours.axes, exact.axes), gap(ours.cosines, exact.cosines))
+
+
 def _cones(bench: Bench) -> float:
     generator = torch.Generator().manual_seed(0)
     points, concepts = (normalize(torch.randn(1100, 16, generator=generator) + 1) * norm for norm in (1, 0.3))
@@ -163,7 +195,7 @@ def _solver(bench: Bench, sparse: bool, **options: Any) -> float:
         bench.there(head.weight)
     return gap(head.objective, fit_head(X.astype(float), y, head.lam, tol=1e-5, device=CPU, **options).objective)
 
-# %% ../../nbs/api/device_check/paths.ipynb #bb0ea91e
+# %% ../../nbs/api/device_check/paths.ipynb #295392c9
 def _taught(bench: Bench) -> Any:
     model, train = bench.model(), bench.train
     cats, dogs, cars = (train[train.labels == label][:5] for label in ("cat", "dog", "car"))
@@ -182,6 +214,22 @@ def _edited(bench: Bench) -> Any:
     model.undo()
     model.redo()
     return model.with_budget(2)
+
+
+def _looks(bench: Bench, **options: Any) -> float:
+    """Two devices may keep different looks, so a model of looks is held to its own weights, and to the labels."""
+    model, (cat, dog) = bench.fit(HypCBM, **{"concepts": None, "looks": True} | options), bench.train[:2]
+    if (accuracy := model.score(bench.test)) < 0.75:
+        raise RuntimeError(f"The looks get only {accuracy:.0%} of four plain colours right.")
+    look = next(filter(model.bottleneck_.is_look, model.concepts_))
+    model.examples(look)
+    model.teach("middle", yes=[(cat, (16, 16))], no=[(dog, (8, 8, 24, 24))])
+    model.add_class("van", [picture.point(lambda level: 255 - level) for picture in bench.train[::4]])
+    (wide, features), errors = bench.exact(model), [bench.error_of(model)]
+    for name in (look, "middle"):
+        exact = locate_in(wide, bench.test[0], features[:1], features[:0], name)
+        errors.append(gap(model.locate(bench.test[0], name).odds, exact.odds))
+    return max(errors)
 
 
 def _interventions(bench: Bench) -> float:
@@ -246,7 +294,7 @@ def _session(bench: Bench) -> float:
     after = wide.propagator(wide.scores(features[:1]), {"dog": True})
     return gap(session.result.proba, wide.logits(features[:1], after).softmax(1)[0])
 
-# %% ../../nbs/api/device_check/paths.ipynb #f8aaea7f
+# %% ../../nbs/api/device_check/paths.ipynb #858f589b
 class Check(NamedTuple):
     """`run` gives the error or, for a check that `trains`, a model."""
 
@@ -264,6 +312,8 @@ CHECKS = {
     "embedding, 16 bits": Check(lambda bench: _embedding(bench, bench.half), 5e-2),
     "phrases": Check(_phrases, 5e-2),
     "regions": Check(_regions, 5e-3),
+    "patches of tiles": Check(_tiles, 2e-2),
+    "growth of looks": Check(_growth),
     "cone activation": Check(_cones, 1e-4),
     "solver, dense": Check(partial(_solver, sparse=False, class_weight="balanced"), 1e-4),
     "solver, sparse and positive": Check(partial(_solver, sparse=True, positive=True), 1e-4),
@@ -275,6 +325,8 @@ CHECKS = {
     "pruned head": _fitting(HypCBM, budget=2, budgets=(), prune=True),
     "SupCBM": _fitting(SupCBM, k=1, epochs=10),
     **{name: _fitting(getattr(baselines, name)) for name in baselines.__all__},
+    "looks in tiles": Check(partial(_looks, tiles=4)),
+    "looks beside detectors": Check(partial(_looks, concepts=small_bank())),
     "teaching": Check(_taught, trains=True),
     "edits": Check(_edited, trains=True),
     "interventions": Check(_interventions),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Outcome', 'workshop', 'run_checks', 'run_timings']
 
-# %% ../../nbs/api/device_check/report.ipynb #f2abfab0
+# %% ../../nbs/api/device_check/report.ipynb #466fbcaf
 import math
 import os
 import tempfile
@@ -21,7 +21,7 @@ import numpy as np
 import torch
 
 from ..common.errors import HypCBMWarning, first_line
-from .miniature import write_small_siglip
+from .miniature import write_small_dino, write_small_siglip
 from .paths import CHECKS, CPU, Bench
 from .timings import IMAGENET_ROWS, time_intervention, time_solver, timed
 
@@ -50,7 +50,7 @@ class Outcome(NamedTuple):
         errors = f"{self.error:.0e} from float64 (limit {CHECKS[self.name].limit:.0e}){drift}"
         return f"{self.name:<28} {'ok' if self.passed else 'FAILED':<6} {self.seconds:5.1f} s  {errors}"
 
-# %% ../../nbs/api/device_check/report.ipynb #35e0f03c
+# %% ../../nbs/api/device_check/report.ipynb #5e987224
 @contextmanager
 def workshop() -> Iterator[Path]:
     """The folder of a miniature, with an empty cache and without the notes that its small data would bring."""
@@ -59,6 +59,7 @@ def workshop() -> Iterator[Path]:
         patch.dict(os.environ, HYPCBM_CACHE=str(Path(folder, "cache")), HYPCBM_PROGRESS="0"),
         warnings.catch_warnings(action="ignore", category=HypCBMWarning),
     ):
+        write_small_dino(Path(folder, "dino"))
         yield write_small_siglip(Path(folder))
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LIFTS', 'BACKBONES', 'hyperbolic', 'load_backbone', 'with_patches', 'describe_backbone', 'restore_backbone']
 
-# %% ../../nbs/api/lifts/registry.ipynb #c782da6d
+# %% ../../nbs/api/lifts/registry.ipynb #23eaef3c
 import os
 from typing import Any, cast
 
@@ -20,6 +20,7 @@ from ..backbones.patches import DinoPatches, JoinedPatches, grids_of, is_dino
 from ..backbones.places import without_folders
 from ..backbones.restoring import restore_pretrained
 from ..backbones.sources import ENCODERS, load_encoders
+from ..backbones.tiles import Tiled, untiled
 from ..common.devices import Device, pick_device
 from ..common.errors import check_choice
 from .alignment import LabelAlignment
@@ -81,9 +82,12 @@ def load_backbone(
         backbone = restore_backbone(*describe_backbone(backbone, as_asked=True), pick_device(device), backbone)
     return backbone if lift is None else hyperbolic(backbone, lift)
 
-# %% ../../nbs/api/lifts/registry.ipynb #4ac09476
-def with_patches(backbone: Backbone) -> Backbone | None:
-    """The backbone that finds looks in place of this one, if there is one. Only an aligned pair keeps its phrases."""
+# %% ../../nbs/api/lifts/registry.ipynb #df8d602b
+def with_patches(backbone: Backbone, tiles: int | None = None) -> Backbone | None:
+    """The backbone that finds looks in place of this one, if there is one. Only an aligned pair keeps its phrases.
+
+    With a number of `tiles`, it cuts a photo into at most so many.
+    """
     pair = backbone.flat()
     encoder: Any = pair.image_encoder
     if is_dino(encoder):
@@ -93,12 +97,16 @@ def with_patches(backbone: Backbone) -> Backbone | None:
         encoder = JoinedPatches.beside(encoder)
     if not grids_of(encoder):
         return None
+    if tiles is not None:
+        encoder = Tiled(untiled(encoder), tiles) if tiles > 1 else untiled(encoder)
     if pair.label_trained or isinstance(pair.text_encoder, Precomputed):
         return Backbone(pair.name, encoder, Precomputed(), pair.device)
     return GroundedLift(Backbone(pair.name, encoder, pair.text_encoder, pair.device, **pair.settings))
 
-# %% ../../nbs/api/lifts/registry.ipynb #2addde55
+# %% ../../nbs/api/lifts/registry.ipynb #61d54b6b
 def _spec(encoder: Any, as_asked: bool) -> dict[str, Any]:
+    if type(encoder) is Tiled:
+        return {"tag": encoder.tag, "coarse": _spec(encoder.coarse, as_asked), "count": encoder.count}
     if type(encoder) is JoinedPatches:
         return {"tag": encoder.tag, "base": _spec(encoder.base, as_asked), "dino": _spec(encoder.dino, as_asked)}
     if type(encoder) in ENCODERS.values():
@@ -122,8 +130,11 @@ def describe_backbone(backbone: Backbone, as_asked: bool = False) -> tuple[dict[
     record |= {"image": _spec(backbone.image_encoder, as_asked), "text": _spec(backbone.text_encoder, as_asked)}
     return record, dict(backbone.tensors)
 
-# %% ../../nbs/api/lifts/registry.ipynb #9e3810f5
+# %% ../../nbs/api/lifts/registry.ipynb #24f11252
 def _restore_encoder(spec: dict[str, Any], given: Encoder | None, device: torch.device) -> Encoder:
+    given = untiled(given)
+    if spec["tag"] == Tiled.tag:
+        return Tiled(cast(Any, _restore_encoder(spec["coarse"], given, device)), spec["count"])
     if spec["tag"] == "precomputed":
         return given or Precomputed()
     if spec["tag"] == "custom":

@@ -14,13 +14,13 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-# %% ../../nbs/api/looks/crops.ipynb #66e8c96f
+# %% ../../nbs/api/looks/crops.ipynb #7fd22ae1
 CROP_SIDE = 96
 
 
-def crop(image: Image.Image, place: Sequence[float]) -> Image.Image:
-    """A square around a `place`, moved inward at the picture's edge."""
-    half = min(max(12, math.sqrt(image.width * image.height) / 8), min(image.size) / 2)
+def crop(image: Image.Image, place: Sequence[float], zoom: float = 1) -> Image.Image:
+    """A square around a `place`, moved inward at the picture's edge. Patches that are `zoom` times finer get less."""
+    half = min(max(12, math.sqrt(image.width * image.height) / 8 / zoom), min(image.size) / 2)
     x, y = (min(max(share * side, half), side - half) for share, side in zip(place, image.size, strict=True))
     square = image.resize((CROP_SIDE, CROP_SIDE), Image.Resampling.BICUBIC, (x - half, y - half, x + half, y + half))
     # Pillow would carry the file's comments and XMP along.
@@ -36,7 +36,7 @@ def contact_sheet(crops: Sequence[Image.Image], columns: int = 6) -> Image.Image
         sheet.paste(each, (number % columns * step, number // columns * step))
     return sheet
 
-# %% ../../nbs/api/looks/crops.ipynb #e3e3c053
+# %% ../../nbs/api/looks/crops.ipynb #3646e7f1
 # The hue in degrees at which each word ends.
 _HUES = [(14, "red"), (42, "orange"), (66, "yellow"), (170, "green"), (255, "blue"), (305, "purple"), (345, "pink")]
 
@@ -58,11 +58,11 @@ def colour_word(red: float, green: float, blue: float) -> str:
     return "brown" if word == "orange" and value < 0.68 else word
 
 
-def patch_colours(image: Image.Image, place: Sequence[float], side: int) -> list[str]:
-    """The colours that each fill a quarter or more of the patch at a `place`, in a grid of this `side`."""
+def patch_colours(image: Image.Image, place: Sequence[float], shape: Sequence[int]) -> list[str]:
+    """The colours that each fill a quarter or more of the patch at a `place`, in a grid of this `shape`."""
     (left, right), (top, bottom) = (
         (max(0, share - 0.5 / side) * length, min(1, share + 0.5 / side) * length)
-        for share, length in zip(place, image.size, strict=True)
+        for share, length, side in zip(place, image.size, shape[::-1], strict=True)
     )
     pixels = np.asarray(image.resize((6, 6), Image.Resampling.BOX, (left, top, right, bottom))).reshape(-1, 3)
     counts = Counter(colour_word(*pixel) for pixel in pixels.tolist())

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Tree', 'best_cosine', 'grow']
 
-# %% ../../nbs/api/looks/growth.ipynb #0108d552
+# %% ../../nbs/api/looks/growth.ipynb #4fab8a2a
 import heapq
 import warnings
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..common.devices import Array
 from .recipe import Recipe
 
 # %% ../../nbs/api/looks/growth.ipynb #eebaf4a2
@@ -55,15 +56,16 @@ def _nodes(
                 nodes.append((members, parent, origin))
     return nodes
 
-# %% ../../nbs/api/looks/growth.ipynb #5817c057
-def best_cosine(cosines: Tensor, members: Tensor) -> float:
+# %% ../../nbs/api/looks/growth.ipynb #a31e5e51
+def best_cosine(cosines: Array, members: Array) -> float:
     """The threshold on `cosines` that has the best F1 for the rows of the `members`."""
-    own = cosines[members].sort(descending=True).values.numpy()
-    rivals = np.sort(cosines[cosines >= float(own[-1])].numpy())
+    own = np.sort(cosines[members])[::-1]
+    rivals = np.sort(cosines.compress(near := cosines >= own[-1]))
     held = len(rivals) - np.searchsorted(rivals, own)
-    last = float(own[(np.arange(1, len(own) + 1) / (held + len(own))).argmax()])
+    best = (np.arange(1, len(own) + 1) / (held + len(own))).argmax()
     # Halfway to the next patch, or a look that stands well apart would miss its own new members.
-    return (last + float(cosines.where(cosines < last, -1).max())) / 2
+    below = rivals[-held[best] - 1] if held[best] < len(rivals) else np.where(near, -1, cosines).max()
+    return (float(own[best]) + float(below)) / 2
 
 
 # In cosines: room for rounding, the least that a parent is wider by, and the narrowest look.
@@ -75,19 +77,22 @@ def grow(
 ) -> Tree:
     """A tree on (S, D) unit `directions`, each from the photo of that number in `photos`.
 
-    Each of the `groups` of rows gets branches of its own. Rows in no group only keep the cones narrow.
+    Each of the `groups` of rows gets branches of its own. Rows in no group only keep the cones narrow. The products of
+    all axes with all directions are taken in blocks on the directions' device. k-means and the tree are on the CPU.
     """
-    nodes = _nodes(directions, photos, groups, least_photos, recipe, seed)
-    axes, cosines = directions.new_zeros(len(nodes), directions.shape[1]), torch.zeros(len(nodes))
+    nodes = _nodes(held := directions.cpu(), photos, groups, least_photos, recipe, seed)
+    axes, cosines = held.new_zeros(len(nodes), held.shape[1]), torch.zeros(len(nodes))
     for node, (members, _, _) in enumerate(nodes):
-        axes[node] = normalize(directions[members].mean(0), dim=0)
-    needed, widest_child = dict[int, list[Tensor]](), [_NARROWEST + _STEP] * len(nodes)
+        axes[node] = normalize(held[members].mean(0), dim=0)
+    needed, widest_child = dict[int, list[Array]](), [_NARROWEST + _STEP] * len(nodes)
     for block in torch.arange(len(nodes)).flip(0).split(64):
-        for node, nearness in zip(block.tolist(), axes[block] @ directions.T, strict=True):
+        products = (axes[block].to(directions.device) @ directions.T).cpu().numpy()
+        for node, nearness in zip(block.tolist(), products, strict=True):
             members, parent, _ = nodes[node]
-            reach = [best_cosine(nearness, members), *(float(nearness[rows].min()) for rows in needed.pop(node, []))]
-            cosines[node] = cosine = min(min(reach) - _ROUNDING, widest_child[node] - _STEP)
+            reach = [float(nearness[rows].min()) for rows in needed.pop(node, [])]
+            own = min([best_cosine(nearness, members.numpy()), *reach])
+            cosines[node] = cosine = min(own - _ROUNDING, widest_child[node] - _STEP)
             if parent >= 0:
-                needed.setdefault(parent, []).append((nearness > cosine).nonzero()[:, 0])
+                needed.setdefault(parent, []).append(np.flatnonzero(nearness > cosine))
                 widest_child[parent] = min(widest_child[parent], cosine)
     return Tree(axes, cosines, [parent for _, parent, _ in nodes], [origin for _, _, origin in nodes])

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ..common.part import Part
 
-# %% ../../nbs/api/looks/recipe.ipynb #d8f754b1
+# %% ../../nbs/api/looks/recipe.ipynb #3ddbfb0d
 @dataclass(frozen=True)
 class Recipe(Part):
     """The constants of looks.
@@ -31,6 +31,8 @@ class Recipe(Part):
         The children of a node, and the patches of the sample for each leaf of the tree.
     least_photos
         The photos that must share a look. Small classes lower it to a third of their size.
+    rare_patches, rare_leaves
+        In tiles: each photo's most unusual patches, which get a tree of their own, and the most leaves of that tree.
     sharpness
         The log-odds of "seen" for each unit of φ/ω. It is a convention, and is not calibrated against people.
     discount
@@ -51,6 +53,8 @@ class Recipe(Part):
     branching: int = 3
     patches_per_leaf: int = 64
     least_photos: int = 6
+    rare_patches: int = 8
+    rare_leaves: int = 128
     sharpness: float = 25.0
     discount: float = 2 / 3
     caption_photos: int = 12

@@ -33,7 +33,7 @@ def _shared(model: Any, ranks: Ranks) -> Any:
         file.write_bytes(ranks.announce(None if ranks.rank else model.save(file).read_bytes()))
         return load(file, device=model.device) if ranks.rank else model
 
-# %% ../../nbs/api/models/distributed.ipynb #e092fef3
+# %% ../../nbs/api/models/distributed.ipynb #32ed4f26
 def fit_together(model: Any, train: ImageSet, ranks: Ranks) -> Any:
     """`model` fitted to `train`, which every rank passes whole. No rank holds the features of all of a large set."""
     labels, sparse = np.asarray(train.labels), hasattr(model, "budgets")
@@ -51,6 +51,8 @@ def fit_together(model: Any, train: ImageSet, ranks: Ranks) -> Any:
     model = _shared(model, ranks)
     if not (fitted := model.bottleneck_).path:
         return model
+    if features.shape[1] != fitted.n_features:  # The first rank has chosen tiles.
+        features = fitted.stored(own)
     targets = torch.tensor(fitted.targets(own.labels), device=features.device)
     problem = model.head_fitter(Examples(features, targets, fitted.classes.tolist(), fitted.bank)).problem(fitted)
     # Both of these depend on the rows of all ranks.

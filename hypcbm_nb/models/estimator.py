@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fitted_part', 'ConceptModel']
 
-# %% ../../nbs/api/models/estimator.ipynb #b48f2014
+# %% ../../nbs/api/models/estimator.ipynb #2f7436b8
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -26,6 +26,7 @@ from torch import Tensor
 
 from ..backbones.base import Backbone
 from ..backbones.places import without_folders
+from ..backbones.tiles import tiles_of
 from ..bottleneck import explanation, location
 from ..bottleneck.attributes import annotated_attributes, attributes_of, read_attributes
 from ..bottleneck.core import Bottleneck
@@ -86,7 +87,7 @@ def _plain(value: Any) -> Any:
         return without_folders(value)
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
 
-# %% ../../nbs/api/models/estimator.ipynb #10eefdad
+# %% ../../nbs/api/models/estimator.ipynb #16c51d18
 @dataclass(eq=False, repr=False)
 class ConceptModel(ClassifierMixin, BaseEstimator):
     """The base of every model: it predicts, explains, takes interventions and edits, and saves.
@@ -162,6 +163,10 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         """The backbone that a fit to `data` embeds it with."""
         return self._checked(load_backbone(self.backbone, device=self.device))
 
+    def _finer(self, backbone: Backbone, examples: Examples) -> Backbone:
+        """A backbone that sees more detail, if the embedded examples show that it is needed."""
+        return backbone
+
     def _needs_links(self, backbone: Backbone) -> bool:
         return backbone.label_trained
 
@@ -188,6 +193,9 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         bank = self._bank_for(task.classes.tolist(), backbone, given)
         examples = task.examples(backbone, bank, self.random_state, hold_out_pairs)
         examples, aside = referring.set_aside(examples, backbone, risk)
+        if (finer := self._finer(backbone, examples)) is not backbone:
+            backbone, examples = finer, task.examples(finer, bank, self.random_state, hold_out_pairs)
+            examples, aside = referring.set_aside(examples, backbone, risk)
         fitted = self._fit(backbone, examples)
         if headings := [concept for concept in given if concept.kind == "choice"]:
             fitted = replace(fitted, bank=ConceptBank([*fitted.bank, *headings], fitted.bank.source))
@@ -576,4 +584,9 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def export_onnx(self, path: PathLike) -> Path:
         """Write an ONNX file that goes from pixels to class probabilities and concept activations, edits included."""
+        if tiles_of(self.backbone_.image_encoder) > 1:
+            raise ValueError(
+                "A model that reads photos in tiles cannot be exported, as its tiles follow each photo's shape. Use "
+                "its .safetensors file, or crop the photos to what matters and fit without tiles."
+            )
         return export_onnx(referring.for_export(referring.refreshed(self.bottleneck_, self._aside)), path)

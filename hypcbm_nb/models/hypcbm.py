@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['HypCBM']
 
-# %% ../../nbs/api/models/hypcbm.ipynb #fcbec484
+# %% ../../nbs/api/models/hypcbm.ipynb #20dfac41
 import copy
 import math
 import numbers
@@ -15,10 +15,12 @@ from typing import Any
 
 import pandas as pd
 import torch
+from torch import Tensor
 
 from ..backbones.base import Backbone
 from ..backbones.patches import grids_of
 from ..backbones.stored import Features
+from ..backbones.tiles import check_tiles, look_grids, tiles_of
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.detector_scorer import RegionConeScorer
 from ..bottleneck.eta_sweep import sweep_eta
@@ -38,9 +40,10 @@ from ..hierarchy.tree import ConceptTree, Edge
 from ..lifts.registry import hyperbolic, with_patches
 from ..looks.recipe import Recipe
 from .budgeted import BudgetedModel
+from .detail import with_detail
 from .discovery import annotated_concepts, with_annotated_choices
 
-# %% ../../nbs/api/models/hypcbm.ipynb #1dac0c1f
+# %% ../../nbs/api/models/hypcbm.ipynb #7a7954b3
 _LOOKS_ETA = 1.25
 
 
@@ -71,9 +74,14 @@ class HypCBM(BudgetedModel):
     patches : bool
         Whether a bank's concepts are read from the patches of SigLIP and DINOv2. `False` reads SigLIP's 16 regions,
         which is quicker and takes far less cache, but learns less from examples. Looks always use patches.
+    tiles : int or "auto"
+        The most tiles that a photo is cut into, up to 48, so that looks see finer detail and the photo's own shape.
+        "auto" is 1, unless the photos are large, accuracy is poor, and tiles help on a sample.
 
     Attributes
     ----------
+    tiles_ : int
+        The `tiles` in use.
     eta_ : float
         The η_img in use.
     eta_sweep_ : DataFrame
@@ -94,7 +102,9 @@ class HypCBM(BudgetedModel):
     head: str = "sparse"
     looks: bool | None = None
     patches: bool = True
+    tiles: int | str = "auto"
 
+    tiles_ = property(lambda self: tiles_of(self.backbone_.image_encoder))
     eta_ = property(lambda self: float(self.bottleneck_.scorer.eta))
     eta_sweep_ = property(
         lambda self: pd.DataFrame(self.bottleneck_.scorer.sweep, columns=["eta", "active", "accuracy"], dtype=float)
@@ -107,6 +117,8 @@ class HypCBM(BudgetedModel):
         check_choice("edges", self.edges, ["all", "cones", "given"])
         if self.eta not in ("auto", "youden") and not (isinstance(self.eta, numbers.Real) and 0 < self.eta < math.inf):
             raise ValueError(f"eta must be a positive number, 'auto' or 'youden', not {self.eta!r}.")
+        if self.tiles != "auto" and check_tiles(self.tiles) > 1 and not self.wants_looks:
+            raise ValueError("Only looks are found in tiles. Pass looks=True, or leave tiles out.")
         return hyperbolic(backbone)
 
     def _needs_links(self, backbone: Backbone) -> bool:
@@ -125,10 +137,10 @@ class HypCBM(BudgetedModel):
         backbone = super().backbone_for(data)
         if not (self.wants_looks or (self.patches and backbone.has_detectors)):
             return backbone
-        patched = with_patches(backbone)
-        width = patched and max(grid.end for grid in grids_of(patched.image_encoder))
+        patched = with_patches(backbone, tiles := None if self.tiles == "auto" else int(self.tiles))
+        width = patched and max(grid.end for grid in look_grids(patched.image_encoder))
         if patched is None or (isinstance(data, Features) and data.shape[1] != width):
-            if not self.wants_looks or (self.looks is None and self.concepts is None):
+            if not self.wants_looks or (self.looks is None and self.concepts is None and (tiles or 1) == 1):
                 return backbone
             raise ValueError(
                 "Looks need the photos' patches. Give photos, with the default backbone or 'dinov2-small'."
@@ -140,6 +152,15 @@ class HypCBM(BudgetedModel):
         ):
             raise ValueError("Looks take no k and no matrix head, and their eta is 'auto' or a number from 1.")
         return patched
+
+    @property
+    def _looks_eta(self) -> float:
+        return _LOOKS_ETA if self.eta == "auto" else float(self.eta)
+
+    def _finer(self, backbone: Backbone, examples: Examples) -> Backbone:
+        if self.tiles != "auto" or not self.wants_looks:
+            return backbone
+        return with_detail(backbone, examples, self._looks_eta, self.head_fitter)
 
     def _given_bank(self, data: Any, labels: Array, backbone: Backbone) -> ConceptBank:
         if not (self.wants_looks and grids_of(backbone.image_encoder)):
@@ -222,13 +243,16 @@ class HypCBM(BudgetedModel):
         return replace(scorer, eta=eta, sweep=rows)
 
     def _fit_looks(self, backbone: Backbone, examples: Examples) -> Bottleneck:
-        phrases = None
+        # Phrases are read from the whole picture, and a lift would hold the tiles of its photos for nothing.
+        phrases, end = None, max(grid.end for grid in grids_of(backbone.image_encoder))
+        features = examples.features
+        whole = replace(examples, features=features[:, :end] if isinstance(features, Tensor) else features.columns(end))
         if len(examples.bank):
-            scorer, concepts = self._placed(backbone, examples)
+            scorer, concepts = self._placed(backbone, whole)
             scorer = replace(scorer, eta=scorer.backbone.settings["eta"], eta_text=self._law(scorer, examples))
             phrases = assemble(examples, scorer, concepts=concepts, tree=self._tree(scorer, concepts, examples.bank))
-        lift = phrases.scorer.backbone if phrases else backbone.fitted(examples)
-        pool = grow_looks(lift, examples, _LOOKS_ETA if self.eta == "auto" else float(self.eta), Recipe())
+        lift = phrases.scorer.backbone if phrases else backbone.fitted(whole)
+        pool = grow_looks(lift, examples, self._looks_eta, Recipe())
         fitter, budgets = self.head_fitter(examples), [self.budget, *self.budgets]
         fitted = fit_looks(pool, phrases, fitter, budgets)
         if self.closure or self.head == "linked":
@@ -263,7 +287,11 @@ class HypCBM(BudgetedModel):
         if self.head == "matrix":
             return assemble(examples, scorer, matrix_head(examples, concepts), **parts)
         if not (fitted := self._with_head(examples, scorer, **parts, linked=self.head == "linked")).head.weight.any():
-            warn(
-                f"The head uses no concept at eta={scorer.eta:g}. Raise eta, use 'auto', or see diagnose(model, data)."
-            )
+            if self.eta != "auto" and not examples.active_share(scorer):
+                warn(f"No concept is active at eta={scorer.eta:g}, so the head uses none. Raise eta, or use 'auto'.")
+            else:
+                warn(
+                    "The head uses no concept, since none tells the classes apart. Check the labels. If the "
+                    "difference is small in the picture, crop the photos to it, or let looks find it with looks=True."
+                )
         return fitted

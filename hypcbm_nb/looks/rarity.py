@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['rarest']
 
-# %% ../../nbs/api/looks/rarity.ipynb #ade4e177
+# %% ../../nbs/api/looks/rarity.ipynb #4a888e73
+import math
+
 from torch import Tensor
 from torch.nn.functional import normalize
 
-# %% ../../nbs/api/looks/rarity.ipynb #e881f39a
-_HANDS = 5
+# %% ../../nbs/api/looks/rarity.ipynb #6487b0d0
+_FEW = 1 / 150
 
 
 def rarest(patches: Tensor, usual: Tensor, count: int) -> Tensor:
     """The rows of the `count` (P, D) `patches` that are least like the (S, D) `usual` ones."""
-    hands = min(_HANDS, len(usual))
-    cosines = normalize(patches) @ normalize(usual[: len(usual) // hands * hands]).T
-    likeness = cosines.view(len(patches), -1, hands).amax(1).sort(1).values[:, hands // 2]
-    return likeness.topk(min(count, len(patches)), largest=False).indices
+    nearest = (normalize(patches) @ normalize(usual).T).topk(math.ceil(_FEW * len(usual))).values
+    return nearest[:, -1].topk(min(count, len(patches)), largest=False).indices

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Merge', 'Split']
 
-# %% ../../nbs/api/correct/reshaping.ipynb #c4ac2268
+# %% ../../nbs/api/correct/reshaping.ipynb #0f984deb
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import cast
@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..backbones.stored import subset
+from ..backbones.tiles import tiles_of
 from ..bottleneck.core import Bottleneck
 from ..bottleneck.examples import Examples
 from ..bottleneck.fitting import HeadFitter
@@ -31,7 +32,7 @@ from .look_edits import with_looks
 from ..detect.space import apexes
 from ..looks.growth import best_cosine
 
-# %% ../../nbs/api/correct/reshaping.ipynb #cfe05f1d
+# %% ../../nbs/api/correct/reshaping.ipynb #62827e02
 _PHOTOS = 300
 
 
@@ -41,16 +42,21 @@ def _patches(bottleneck: Bottleneck, names: list[str], examples: Examples) -> tu
         raise ValueError(f"{others[0]!r} is not a look. Teach it, or ban it.")
     looks = cast(LookScorer, bottleneck.scorer).take(bottleneck.columns(names))
     space, grid = looks.spaces[block := int(looks.homes[0])], looks.grids[block]
-    photos = list(subset(examples.features, sampled_rows(examples, _PHOTOS)).split(1))
-    directions = torch.cat([space.directions(grid.of(photo))[0].cpu() for photo in photos])
-    return directions, torch.cat([looks.maps(photo, grid.side).cpu() > 0 for photo in photos], 1)
+    directions, inside, most = [], [], max(1, _PHOTOS // tiles_of(looks.backbone.image_encoder))
+    for photo in subset(examples.features, sampled_rows(examples, most)).split(1):
+        rows, columns = looks.shape(photo, block)
+        directions.append(space.directions(grid.of(photo))[0, : rows * columns].cpu())
+        inside.append(looks.maps(photo, (rows, columns)).cpu() > 0)
+    return torch.cat(directions), torch.cat(inside, 1)
 
 
 def _cones(bottleneck: Bottleneck, like: str, directions: Tensor, groups: list[Tensor]) -> LookScorer:
     """A look around each group of rows, in the grid of the look `like`."""
     scorer = cast(LookScorer, bottleneck.scorer)
     axes = normalize(torch.stack([directions[rows].mean(0) for rows in groups]))
-    cosines = torch.tensor([best_cosine(directions @ axis, rows) for axis, rows in zip(axes, groups, strict=True)])
+    cosines = torch.tensor(
+        [best_cosine((directions @ axis).numpy(), rows.numpy()) for axis, rows in zip(axes, groups, strict=True)]
+    )
     points = apexes(axes, cosines, scorer.curvature, scorer.k).to(scorer.points)
     return scorer.of_block(points, int(scorer.homes[bottleneck.column(like)]))
 

@@ -102,7 +102,7 @@ def _rival(session: Session) -> dict[str, Any] | None:
     strongest = [reason.text for reason in reasons(why, 5) if reason.name and reason.value > 0][:3]
     return {"name": name, "label": why.label, "probability": why.probability, "reasons": strongest}
 
-# %% ../../nbs/api/widgets/views.ipynb #167d1abb
+# %% ../../nbs/api/widgets/views.ipynb #7efc6acb
 def _stamp(session: Session) -> int | None:
     return session.stamp if session.model.can_locate else None
 
@@ -127,10 +127,9 @@ def looks_at(session: Session, x: float, y: float) -> list[str]:
     seen = (session.likely >= 0.5).tolist()
     for column, name in enumerate(fitted.concepts):
         if seen[column] and fitted.is_look(name):
-            odds = fitted.scorer.patch_odds(column, features)
-            side = math.isqrt(len(odds))
-            if odds[int(y * side) * side + int(x * side)] > 0:
-                found.append((len(fitted.tree.ancestors(name)), -int((odds > 0).sum()) / len(odds), name))
+            odds = fitted.scorer.odds_grid(column, features)
+            if odds[int(y * odds.shape[0]), int(x * odds.shape[1])] > 0:
+                found.append((len(fitted.tree.ancestors(name)), -float((odds > 0).float().mean()), name))
     # Broad cones overlap, and a dozen of them may hold any patch.
     names, used = [name for *_, name in sorted(found)], fitted.head.weight.any(0)
     line = {*names[-1:], *(fitted.tree.ancestors(names[-1]) if names else ())}

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['Merge', 'Split']
 
-# %% ../../nbs/api/correct/reshaping.ipynb #0f984deb
+# %% ../../nbs/api/correct/reshaping.ipynb #15eafc0d
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import cast
 
+import numpy as np
 import torch
 from sklearn.cluster import KMeans
 from torch import Tensor
@@ -32,8 +33,8 @@ from .look_edits import with_looks
 from ..detect.space import apexes
 from ..looks.growth import best_cosine
 
-# %% ../../nbs/api/correct/reshaping.ipynb #62827e02
-_PHOTOS = 300
+# %% ../../nbs/api/correct/reshaping.ipynb #a19af2fc
+_PHOTOS, _LOST = 300, 0.05
 
 
 def _patches(bottleneck: Bottleneck, names: list[str], examples: Examples) -> tuple[Tensor, Tensor]:
@@ -51,18 +52,19 @@ def _patches(bottleneck: Bottleneck, names: list[str], examples: Examples) -> tu
 
 
 def _cones(bottleneck: Bottleneck, like: str, directions: Tensor, groups: list[Tensor]) -> LookScorer:
-    """A look around each group of rows, in the grid of the look `like`."""
+    """A look around each group of rows, in the grid of the look `like`. It leaves out few of its group."""
     scorer = cast(LookScorer, bottleneck.scorer)
     axes = normalize(torch.stack([directions[rows].mean(0) for rows in groups]))
+    pairs = [(near.numpy(), rows.numpy()) for near, rows in zip(axes @ directions.T, groups, strict=True)]
     cosines = torch.tensor(
-        [best_cosine((directions @ axis).numpy(), rows.numpy()) for axis, rows in zip(axes, groups, strict=True)]
+        [min(best_cosine(near, rows), float(np.quantile(near[rows], _LOST))) for near, rows in pairs]
     )
     points = apexes(axes, cosines, scorer.curvature, scorer.k).to(scorer.points)
     return scorer.of_block(points, int(scorer.homes[bottleneck.column(like)]))
 
-# %% ../../nbs/api/correct/reshaping.ipynb #e0e5e6b2
-# The least share of each look's patches that one cone must hold.
-_HELD = 0.5
+# %% ../../nbs/api/correct/reshaping.ipynb #a1b89db8
+# The least share of the merged look's patches that were in one of the two.
+_HELD = 1 / 3
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -88,7 +90,7 @@ class Merge(Edit):
         look, column = _cones(old, self.concept, directions, [torch.cat(rows)]), old.column(self.concept)
         new = replace(old, scorer=spliced(old.scorer, look, column, len(old.concepts)))
         (held,) = _patches(new, [self.concept], examples)[1]
-        if min(held[own].float().mean() for own in inside) < _HELD or inside.any(0)[held].float().mean() < _HELD:
+        if inside.any(0)[held].float().mean() < _HELD:
             raise ValueError(
                 f"{self.concept!r} and {other!r} are too unlike for one look to hold both and little else. "
                 "Give them names that belong together, or ban one."

@@ -108,6 +108,13 @@ function render({ model, el }) {
   const updateHeat = showHeat(root, maps);
   const fetchSoon = fetchHeat(root, maps, ask, updateHeat);
   const fillThumbnails = fetchThumbnails(root, ask);
+  // The keys work as soon as a tab that has them is opened. Its content and its showing arrive in either order.
+  const goHome = () => root.querySelector("[data-home]")?.focus({ preventScroll: true });
+  const takeFocus = () => {
+    const from = document.activeElement;
+    if (from === document.body || (root.closest(".hc-explorer")?.contains(from) && !root.contains(from))) goHome();
+  };
+  new ResizeObserver(() => root.offsetWidth && takeFocus()).observe(root);
   const draw = () => {
     next.innerHTML = model.get("html");
     keepingFocus(root, () => patchChildren(root.firstChild, next.content));
@@ -125,9 +132,6 @@ function render({ model, el }) {
     for (let sent; sent !== field.latest; ) await send(...(sent = field.latest));
     field.unanswered = false;
   }
-  // The keys work as soon as a tab that has them is opened, and again after each step.
-  const goHome = () => root.querySelector("[data-home]")?.focus({ preventScroll: true });
-  new IntersectionObserver(([{ isIntersecting }]) => isIntersecting && document.activeElement.closest(".hc-explorer, body:not(:has(.jp-NotebookPanel))") && goHome()).observe(root);
   root.addEventListener("click", async ({ target, detail, shiftKey }) => {
     if (target.matches("[data-copy]")) {
       await navigator.clipboard.writeText(root.querySelector("pre").textContent);

@@ -30,7 +30,7 @@ from .explorer import Explorer
 from .opening import for_the_page, open_session
 from .views import static
 
-# %% ../../nbs/api/widgets/app.ipynb #14253215
+# %% ../../nbs/api/widgets/app.ipynb #1b5be985
 class Waiting(anywidget.AnyWidget):
     """Shows what `poll` says, and asks it again every second."""
 
@@ -57,7 +57,10 @@ def page() -> Any:
 
     def poll() -> str:
         if not (words := status().get("progress", "")) and isinstance(box.children[0], Waiting):
-            box.children = [explorer()]
+            try:
+                box.children = [explorer()]
+            except (ValueError, OSError) as error:  # The kernel would only log it.
+                return f"The explorer cannot open. {error}"
         return str(words)
 
     return (

@@ -506,6 +506,13 @@ def test_the_chart_is_drawn_in_any_box_on_a_slow_machine(explore, notebook):
     assert page.locator(".hc-chart text").first.text_content() == "100%"
 
 
+def test_progress_bars_leave_no_widgets_in_the_notebook(notebook):
+    count = "print(len(sys.modules['ipywidgets'].widgets.widget._instances))"
+    before = lab.run(notebook, count)
+    lab.run(notebook, "%env HYPCBM_PROGRESS=1\nspots.images(4)\n%env HYPCBM_PROGRESS=0")
+    assert lab.run(notebook, count) == before
+
+
 # It ends the kernel, so it comes last.
 def test_panels_say_when_their_kernel_is_gone(in_chromium):
     lab.show(page := in_chromium, "hc.explore(fitted, clear)")

@@ -65,14 +65,15 @@ def model():
     return copy.deepcopy(_fitted())
 
 
-def write_dino(folder):
+def write_dino(folder, patch=4):
     """A small, untrained DINOv2."""
     import torch
     import transformers
 
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "mlp_ratio": 1}
-    transformers.Dinov2Model(transformers.Dinov2Config(**sizes, image_size=32, patch_size=4)).save_pretrained(folder)
+    config = transformers.Dinov2Config(**sizes, image_size=32, patch_size=patch)
+    transformers.Dinov2Model(config).save_pretrained(folder)
     square = {"height": 32, "width": 32}
     transformers.BitImageProcessor(size={"shortest_edge": 32}, crop_size=square).save_pretrained(folder)
     return folder

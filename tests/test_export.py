@@ -107,7 +107,7 @@ class NearTheOrigin(toys.Hashed):
 
 def test_looks_of_both_encoders_beside_phrases(tmp_path, monkeypatch):
     write_model("Siglip", tmp_path / "siglip")
-    monkeypatch.setattr("hypcbm_nb.backbones.patches.DINO", str(spots.write_dino(tmp_path / "dino")))
+    monkeypatch.setattr("hypcbm_nb.backbones.patches.DINO", str(spots.write_dino(tmp_path / "dino", patch=5)))
     monkeypatch.setattr("hypcbm_nb.bottleneck.look_fitting.is_better", lambda *marks: True)
     backbone = hc.load_backbone(tmp_path / "siglip", precision="float32", device="cpu")
     fitted = hc.HypCBM(toys.bank(), backbone, looks=True, device="cpu").fit(TRAIN)

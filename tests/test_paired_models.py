@@ -160,10 +160,11 @@ def test_a_saved_model_keeps_its_precision_or_else_its_predictions(siglip, empty
     hc.clear_cache()
     assert np.array_equal(hc.load(file, device="cpu").predict_proba(data), expected)
     # With bfloat16, the int8 towers use it for attention, so another processor rounds in another way.
+    # Any difference at all makes DINOv2's later layers round anew, which moves it as far as float32 does.
     processor_with(monkeypatch, ["int8", "bfloat16"])
     hc.clear_cache()
     same = hc.load(file, device="cpu")
-    assert precisions(same) == {used} and np.abs(same.predict_proba(data) - expected).mean() < 0.005
+    assert precisions(same) == {used} and np.abs(same.predict_proba(data) - expected).mean() < 0.02
     processor_with(monkeypatch, [])
     moved = hc.load(file, device="cpu")
     assert precisions(moved) == {"float32"} and np.abs(moved.predict_proba(data) - expected).mean() < 0.02

@@ -92,8 +92,9 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
     return call
 
-# %% ../../nbs/api/common/compiled.ipynb #52b98687
-Item, Result = TypeVar("Item"), TypeVar("Result")
+# %% ../../nbs/api/common/compiled.ipynb #1af0acd4
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -166,6 +166,6 @@ def test_advice_names_only_what_a_command_can_do(tmp_path, monkeypatch):
     with warnings.catch_warnings(action="always"):
         said = run("export", __file__).stderr
     assert "did not converge" in said and "budget" in said and "max_rounds" not in said
-    assert "--precision 'auto' (of hypcbm fit)" in said and "precision=" not in said
+    assert "--device 'cpu' (of hypcbm fit), or --precision 'auto'" in said and "precision=" not in said
     with pytest.warns(Warning, match="max_rounds"), pytest.raises(ValueError, match="precision='auto'"):
         export()

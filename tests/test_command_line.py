@@ -123,6 +123,8 @@ def test_two_ranks_fit_looks_and_predict_says_why(tmp_path, empty_cache):
         all(map(model.bottleneck_.is_look, model.concepts_)) and (model.coef_ >= 0).all() and model.score(train) > 0.6
     )
     assert model.explain(test[:1]).summary in run("predict", out, test.names[0], "--explain").stdout
+    alone, unseen = hc.HypCBM(None, tmp_path / "dino").fit(train), spots.images(10, seed=1)
+    assert model.concepts_ == alone.concepts_ and (model.predict(unseen) == alone.predict(unseen)).mean() >= 0.9
 
 
 def test_two_ranks_fill_one_cache_and_resume_after_a_kill(tiny_vit, tmp_path, empty_cache):

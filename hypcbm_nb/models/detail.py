@@ -30,7 +30,7 @@ from ..data.dataset import ImageSet
 from ..lifts.registry import with_patches
 from ..looks.recipe import Recipe
 
-# %% ../../nbs/api/models/detail.ipynb #75b0da9a
+# %% ../../nbs/api/models/detail.ipynb #3619cdb2
 # The longer side of a large photo, the tiles that are tried, and the photos whose size is read.
 _LARGE, _TILES, _MEASURED = 640, 12, 7
 
@@ -38,7 +38,9 @@ _LARGE, _TILES, _MEASURED = 640, 12, 7
 def tiles_to_try(images: ImageSet, side: int) -> int:
     """The tiles of this `side` that a typical photo is cut into for the trial, or 1 if it is small."""
     draft = math.ceil(max(_LARGE, side * _TILES**0.5))
-    sizes = sorted((images.refs[row].open(draft=draft).size for row in evenly(len(images), _MEASURED)), key=max)
+    sizes = sorted(
+        (images.refs[row].open(draft=draft).size for row in evenly(len(images), _MEASURED).tolist()), key=max
+    )
     if max(size := sizes[len(sizes) // 2]) < _LARGE:
         return 1
     # A long photo gets its own shape at least, and no photo more tiles than it has pixels for.

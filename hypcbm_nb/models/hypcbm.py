@@ -43,7 +43,7 @@ from .budgeted import BudgetedModel
 from .detail import with_detail
 from .discovery import annotated_concepts, with_annotated_choices
 
-# %% ../../nbs/api/models/hypcbm.ipynb #7a7954b3
+# %% ../../nbs/api/models/hypcbm.ipynb #31c6d264
 _LOOKS_ETA = 1.25
 
 
@@ -291,7 +291,7 @@ class HypCBM(BudgetedModel):
                 warn(f"No concept is active at eta={scorer.eta:g}, so the head uses none. Raise eta, or use 'auto'.")
             else:
                 warn(
-                    "The head uses no concept, since none tells the classes apart. Check the labels. If the "
-                    "difference is small in the picture, crop the photos to it, or let looks find it with looks=True."
+                    "The head uses no concept, since none tells the classes apart. Give other phrases, or pass "
+                    "looks=True. Looks are also sought in finer detail, if the difference is small in a large photo."
                 )
         return fitted

@@ -3,7 +3,7 @@
 python tests/benchmarks/detail.py SET [SET ...] [--tiles 1 auto] [--backbone NAME] [--seed N] [--out FOLDER]
 
 The sets are plates (drawn, 12 megapixels), clutter (the same defects on enlarged VOC photos), panoramas and lesions.
-All but the first need the data beside the checkout. Settings were chosen with --seed 1. Pictures go to --out.
+All but the first need the data beside the checkout. --seed 1 is for development. Pictures go to --out.
 """
 
 import argparse
@@ -74,10 +74,14 @@ def panoramas(count, random, part):
     species, made = birds.classes[6 * OPTIONS.seed :: 17][:5], []
     birds = birds[np.isin(birds.labels, species)]
     for bird in birds:
-        strip, place = Image.new("RGB", (2240, 224)), int(random.integers(10))
+        strip, place = Image.new("RGB", (2240, 224)), int(random.integers(9))
         for slot, row in enumerate(random.permutation(len(others))[:10]):
             strip.paste((bird if slot == place else others[int(row)]).resize((224, 224)), (224 * slot, 0))
-        made.append((jpeg(strip), (224 * place, 0, 224 * place + 224, 224)))
+        # Otherwise each photo would be exactly one tile.
+        shift = int(random.integers(224))
+        made.append(
+            (jpeg(ImageChops.offset(strip, shift, 0)), (224 * place + shift, 0, 224 * place + shift + 224, 224))
+        )
     return made, birds.labels
 
 

@@ -1,9 +1,9 @@
 """Time and peak memory of a model of looks on many photos, from files through a stand-in encoder and an empty cache.
 
-python tests/benchmarks/many_looks.py [--images 10000 100000] [--side 4]
+python tests/benchmarks/many_looks.py [--images 10000 100000] [--full]
 
-The whole picture has SigLIP 2's 768 numbers, and each of two grids has side² patches of 64. With --full the grids have
-the real encoders' sizes, which takes 250 KB of disk a photo. Each size runs in a process of its own.
+The whole picture has SigLIP 2's 768 numbers, and two small grids have 20 patches. With --full the grids have the real
+encoders' sizes, which takes 250 KB of disk a photo. Each size runs in a process of its own.
 """
 
 import argparse
@@ -57,7 +57,7 @@ def peak():
 def run(count, options, scratch):
     os.environ["HYPCBM_CACHE"] = str(scratch / "cache")
     warnings.simplefilter("ignore", hc.HypCBMWarning)
-    encoder = Patches([(16, 384), (14, 768)] if options.full else [(options.side, 64)] * 2)
+    encoder = Patches([(16, 384), (14, 768)] if options.full else [(4, 64), (2, 768)])
     backbone = hc.load_backbone(encoder, text=world.Phrases(), aligned=True, lift="grounded", device="cpu")
     (folder := scratch / "data").mkdir()
     write("files", count, folder, None)
@@ -80,7 +80,6 @@ def run(count, options, scratch):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, nargs="+", default=[10_000, 100_000])
-    parser.add_argument("--side", type=int, default=4)
     parser.add_argument("--full", action="store_true")
     arguments = parser.parse_args()
     for size in arguments.images:

@@ -21,11 +21,14 @@ from torch.nn.functional import pad
 from .patches import DinoPatches, Grid, JoinedPatches, grids_of
 from ..common.limits import MAX_TILES, check_limit
 
-# %% ../../nbs/api/backbones/tiles.ipynb #2c83d9b6
+# %% ../../nbs/api/backbones/tiles.ipynb #77c76fd2
 def layout(size: Sequence[float], most: int) -> tuple[int, int]:
     """The tiles across and down for a photo of this width and height. They are `most` or fewer."""
     options = [(across, down) for across in range(1, most + 1) for down in range(1, most // across + 1)]
-    return max(options, key=lambda each: (min(each[0] * size[1], each[1] * size[0]), -each[0] * each[1]))
+    scales = {(across, down): min(across / size[0], down / size[1]) for across, down in options}
+    # A photo that is nearly square gets no further row of tiles for its last few pixels.
+    enough = 0.97 * max(scales.values())
+    return min((each for each in options if scales[each] >= enough), key=math.prod)
 
 
 def check_tiles(count: Any) -> int:
@@ -35,7 +38,7 @@ def check_tiles(count: Any) -> int:
     check_limit("The number of tiles", int(count), MAX_TILES, "For finer detail, crop the photos to what matters.")
     return int(count)
 
-# %% ../../nbs/api/backbones/tiles.ipynb #1a37d8dc
+# %% ../../nbs/api/backbones/tiles.ipynb #7e7ba176
 @dataclass(frozen=True)
 class Mosaic:
     """The patches of at most so many `tiles`, row by row over the photo. Each tile is a grid like the `whole` photo's.
@@ -50,7 +53,7 @@ class Mosaic:
     @property
     def side(self) -> int:
         """The side of a square grid that is about as fine."""
-        return math.ceil(self.whole.side * self.tiles**0.5)
+        return math.ceil(self.whole.side * math.sqrt(self.tiles))
 
     @property
     def width(self) -> int:

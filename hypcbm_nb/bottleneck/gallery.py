@@ -56,7 +56,7 @@ class Crops(list[Image.Image]):
         picture = f'<img src="{jpeg_uri(self.sheet())}" alt="{words}">' if self else ""
         return f"<figure>{picture}<figcaption>{words}</figcaption></figure>"
 
-# %% ../../nbs/api/bottleneck/gallery.ipynb #6489ca30
+# %% ../../nbs/api/bottleneck/gallery.ipynb #452dde3a
 # A crop has a quarter of the side, so a JPEG need not be decoded any larger than this.
 DECODED_SIDE = 4 * CROP_SIDE
 # The photos that are searched, and the most crops of one concept.
@@ -72,7 +72,7 @@ def peak_of(depths: Tensor) -> tuple[float, float]:
 
 def decoded_side(scorer: Scorer) -> int:
     """`DECODED_SIDE` for a model's crops, which in tiles have less of the photo."""
-    return round(DECODED_SIDE * tiles_of(scorer.backbone.image_encoder) ** 0.5)
+    return round(DECODED_SIDE * math.sqrt(tiles_of(scorer.backbone.image_encoder)))
 
 
 class Gallery:

@@ -69,7 +69,7 @@ def sampled_rows(examples: Examples, most: int) -> Tensor:
     turn = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
     return torch.from_numpy(np.sort(order[np.argsort(turn, kind="stable")[:most]])).to(examples.targets.device)
 
-# %% ../../nbs/api/bottleneck/look_pool.ipynb #d5da4b28
+# %% ../../nbs/api/bottleneck/look_pool.ipynb #7b73ddad
 @dataclass(frozen=True, eq=False)
 class _Sample:
     """Patches of one grid, with the number of each one's photo, and whether it is of the subject, and `rare`."""
@@ -83,7 +83,7 @@ class _Sample:
 def _on_subject(grid: Grid | Mosaic, rows: Tensor, subject: Subject, whole: Grid) -> Iterator[Tensor]:
     """For each photo, whether each of its patches shows the subject, as seen in the grid of the `whole` picture."""
     if not isinstance(grid, Mosaic):
-        return iter(subject.mask(whole.of(rows), grid.side).cpu())
+        return iter(subject.mask(whole.of(rows), grid.side).cpu().unbind())
     masks = subject.mask(whole.of(rows), whole.side).cpu().float().view(-1, 1, 1, whole.side, whole.side)
     return (interpolate(mask, grid.shape(row)).flatten() > 0.5 for mask, row in zip(masks, rows, strict=True))
 
@@ -105,10 +105,9 @@ def _samples(
     random, parts = torch.Generator().manual_seed(seed), [list[tuple[Tensor, ...]]() for _ in grids]
     whole, first = grids[0].whole if isinstance(grids[0], Mosaic) else grids[0], 0
     some = subset(features, torch.arange(0, len(features), max(1, len(features) // 100)))
-    cover = torch.cat([subject.mask(whole.of(rows), whole.side) for rows in some.split(32)]).float().mean()
-    cover, usual = cover.clamp(1e-3, 1 - 1e-3).item(), None
-    if isinstance(grids[0], Mosaic):
-        usual = _usual(features, grids[0], random)
+    shown = torch.cat([subject.mask(whole.of(rows), whole.side) for rows in some.split(32)])
+    cover = float(shown.float().mean().clamp(1e-3, 1 - 1e-3))
+    usual = _usual(features, grids[0], random) if isinstance(grids[0], Mosaic) else None
     for rows in features.split(32):
         for grid, part in zip(grids, parts, strict=True):
             masks = _on_subject(grid, rows, subject, whole)

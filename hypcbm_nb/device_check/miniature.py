@@ -40,13 +40,14 @@ def small_pictures(per_class: int, seed: int = 0) -> ImageSet:
         picture[top : top + 16, left : left + 16] = _COLOURS[label]
     return load_images(list(pixels), labels, annotations=pd.get_dummies(labels).astype(int))
 
-# %% ../../nbs/api/device_check/miniature.ipynb #58ead369
+# %% ../../nbs/api/device_check/miniature.ipynb #96bb1295
 def write_small_dino(folder: Path) -> Path:
     """A folder with a DINOv2 for the same pictures."""
     import transformers
 
-    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "mlp_ratio": 1}
-    config = transformers.Dinov2Config(**sizes, image_size=32, patch_size=4)
+    config = transformers.Dinov2Config(
+        hidden_size=32, num_hidden_layers=1, num_attention_heads=2, mlp_ratio=1, image_size=32, patch_size=4
+    )
     folder.mkdir()
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)

@@ -221,7 +221,7 @@ def fit(
         print(_referred(model, test))
     print(model.note, end="\n" * bool(model.note))
 
-# %% ../nbs/api/command_line/commands.ipynb #e9774120
+# %% ../nbs/api/command_line/commands.ipynb #ae0b96a1
 def predict(
     model: str,
     images: tuple[str, ...],
@@ -274,7 +274,7 @@ def _predicted(fitted: Bottleneck, features: Tensor, explain: bool, referral: Re
     if likely is not None:
         rows = zip(features.split(1), scores.split(1), likely.split(1), strict=True)
         columns["concepts"] = [explanation.explain(fitted, row, measured=(a, b)).summary for row, a, b in rows]
-    if (novelty := fitted.familiarity and fitted.novelty(features).cpu()) is not None:
+    if (novelty := fitted.novelty(features).cpu() if fitted.familiarity else None) is not None:
         columns["familiar"] = (novelty <= 1).numpy()
     if referral:
         found = referral_table(fitted.classes, referral, logits, novelty)

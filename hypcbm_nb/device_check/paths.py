@@ -195,7 +195,7 @@ def _solver(bench: Bench, sparse: bool, **options: Any) -> float:
         bench.there(head.weight)
     return gap(head.objective, fit_head(X.astype(float), y, head.lam, tol=1e-5, device=CPU, **options).objective)
 
-# %% ../../nbs/api/device_check/paths.ipynb #a3115daf
+# %% ../../nbs/api/device_check/paths.ipynb #d09e6a4a
 def _taught(bench: Bench) -> Any:
     model, train = bench.model(), bench.train
     cats, dogs, cars = (train[train.labels == label][:5] for label in ("cat", "dog", "car"))
@@ -218,7 +218,7 @@ def _edited(bench: Bench) -> Any:
 
 def _looks(bench: Bench, **options: Any) -> float:
     """Two devices may keep different looks, so a model of looks is held to its own weights, and to the labels."""
-    model, (cat, dog) = bench.fit(HypCBM, **{"concepts": None, "looks": True} | options), bench.train[:2]
+    model, (cat, dog) = bench.fit(HypCBM, looks=True, **options), bench.train[:2]
     if (accuracy := model.score(bench.test)) < 0.75:
         raise RuntimeError(f"The looks get only {accuracy:.0%} of four plain colours right.")
     look = next(filter(model.bottleneck_.is_look, model.concepts_))
@@ -294,7 +294,7 @@ def _session(bench: Bench) -> float:
     after = wide.propagator(wide.scores(features[:1]), {"dog": True})
     return gap(session.result.proba, wide.logits(features[:1], after).softmax(1)[0])
 
-# %% ../../nbs/api/device_check/paths.ipynb #858f589b
+# %% ../../nbs/api/device_check/paths.ipynb #f0f026da
 class Check(NamedTuple):
     """`run` gives the error or, for a check that `trains`, a model."""
 
@@ -325,8 +325,8 @@ CHECKS = {
     "pruned head": _fitting(HypCBM, budget=2, budgets=(), prune=True),
     "SupCBM": _fitting(SupCBM, k=1, epochs=10),
     **{name: _fitting(getattr(baselines, name)) for name in baselines.__all__},
-    "looks in tiles": Check(partial(_looks, tiles=4)),
-    "looks beside detectors": Check(partial(_looks, concepts=small_bank())),
+    "looks in tiles": Check(partial(_looks, concepts=None, tiles=4)),
+    "looks beside detectors": Check(_looks),
     "teaching": Check(_taught, trains=True),
     "edits": Check(_edited, trains=True),
     "interventions": Check(_interventions),

@@ -130,9 +130,9 @@ def describe_backbone(backbone: Backbone, as_asked: bool = False) -> tuple[dict[
     record |= {"image": _spec(backbone.image_encoder, as_asked), "text": _spec(backbone.text_encoder, as_asked)}
     return record, dict(backbone.tensors)
 
-# %% ../../nbs/api/lifts/registry.ipynb #090b48bd
+# %% ../../nbs/api/lifts/registry.ipynb #d207182f
 def _restore_encoder(spec: dict[str, Any], given: Encoder | None, device: torch.device) -> Encoder:
-    given = untiled(given)
+    given = cast(Encoder | None, untiled(given))
     if spec["tag"] == Tiled.tag:
         return Tiled(cast(Any, _restore_encoder(spec["coarse"], given, device)), spec["count"])
     if spec["tag"] == "precomputed":

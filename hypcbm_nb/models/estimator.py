@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fitted_part', 'ConceptModel']
 
-# %% ../../nbs/api/models/estimator.ipynb #2f7436b8
+# %% ../../nbs/api/models/estimator.ipynb #cc3d37fe
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -26,7 +26,6 @@ from torch import Tensor
 
 from ..backbones.base import Backbone
 from ..backbones.places import without_folders
-from ..backbones.tiles import tiles_of
 from ..bottleneck import explanation, location
 from ..bottleneck.attributes import annotated_attributes, attributes_of, read_attributes
 from ..bottleneck.core import Bottleneck
@@ -87,7 +86,7 @@ def _plain(value: Any) -> Any:
         return without_folders(value)
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
 
-# %% ../../nbs/api/models/estimator.ipynb #16c51d18
+# %% ../../nbs/api/models/estimator.ipynb #0b3b80eb
 @dataclass(eq=False, repr=False)
 class ConceptModel(ClassifierMixin, BaseEstimator):
     """The base of every model: it predicts, explains, takes interventions and edits, and saves.
@@ -584,9 +583,4 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def export_onnx(self, path: PathLike) -> Path:
         """Write an ONNX file that goes from pixels to class probabilities and concept activations, edits included."""
-        if tiles_of(self.backbone_.image_encoder) > 1:
-            raise ValueError(
-                "A model that reads photos in tiles cannot be exported, as its tiles follow each photo's shape. Use "
-                "its .safetensors file, or crop the photos to what matters and fit without tiles."
-            )
         return export_onnx(referring.for_export(referring.refreshed(self.bottleneck_, self._aside)), path)

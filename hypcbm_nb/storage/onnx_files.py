@@ -30,10 +30,15 @@ from .files import read_model, write_model
 from .onnx_graph import Graph, outputs_of
 from .resizing import Resizing, find_resizing
 
-# %% ../../nbs/api/storage/onnx_files.ipynb #8963e06b
+# %% ../../nbs/api/storage/onnx_files.ipynb #7cb3910c
 def _refuse_early(encoder: Any, target: Path) -> None:
     if target.suffix.lower() != ".onnx" or target.is_dir():
         raise ValueError(f"'{target}' is not the name of an ONNX file. Give one such as model.onnx.")
+    if getattr(encoder, "tag", "") == "tiled":
+        raise ValueError(
+            "A model that reads photos in tiles cannot be exported, as its tiles follow each photo's shape. Use its "
+            ".safetensors file, or crop the photos to what matters and fit without tiles."
+        )
     if not (hasattr(encoder, "prepare") and hasattr(encoder, "differentiable")):
         raise ValueError(
             f"The encoder {encoder.name!r} cannot be exported, as it has no torch network from pixels to features. "

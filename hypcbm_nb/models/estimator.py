@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fitted_part', 'ConceptModel']
 
-# %% ../../nbs/api/models/estimator.ipynb #6209dc36
+# %% ../../nbs/api/models/estimator.ipynb #f791c542
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -26,7 +26,6 @@ from torch import Tensor
 
 from ..backbones.base import Backbone
 from ..backbones.places import without_folders
-from ..backbones.tiles import tiles_of
 from ..bottleneck import explanation, location
 from ..bottleneck.attributes import annotated_attributes, attributes_of, read_attributes
 from ..bottleneck.core import Bottleneck
@@ -89,7 +88,7 @@ def _plain(value: Any) -> Any:
         return without_folders(value)
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
 
-# %% ../../nbs/api/models/estimator.ipynb #c0afeb95
+# %% ../../nbs/api/models/estimator.ipynb #dbb3a4c9
 @dataclass(eq=False, repr=False)
 class ConceptModel(ClassifierMixin, BaseEstimator):
     """The base of every model: it predicts, explains, takes interventions and edits, and saves.
@@ -616,9 +615,4 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
         `precision` is that of its weights: "int8" or "float32". By default it is "int8" if the encoder runs in that.
         """
-        if tiles_of(self.backbone_.image_encoder) > 1:
-            raise ValueError(
-                "A model that reads photos in tiles cannot be exported, as its tiles follow each photo's shape. Use "
-                "its .safetensors file, or crop the photos to what matters and fit without tiles."
-            )
         return export_onnx(referring.for_export(referring.refreshed(self.bottleneck_, self._aside)), path, precision)

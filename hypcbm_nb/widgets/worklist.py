@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..common.devices import Array
 
-# %% ../../nbs/api/widgets/worklist.ipynb #31f1626d
+# %% ../../nbs/api/widgets/worklist.ipynb #428ea761
 class Finding(NamedTuple):
     """What is doubtful about a concept, a class `label` or some photos, and the `rows` that show it.
 
@@ -37,14 +37,11 @@ class Finding(NamedTuple):
 
 def audit_findings(audit: pd.DataFrame, rows: Array | None = None) -> list[Finding]:
     """The flagged rows of `model.audit`, most doubtful first. `rows` are those of the photos that were audited."""
-    return [
-        Finding(
-            *(each[key] for key in ("concept", "class", "problem", "finding")),
-            [int(row if rows is None else rows[row]) for row in each["images"]],
-            tuple(each.get("ban", ())),
-        )
-        for each in audit[audit.doubt >= 0.5].to_dict("records")
-    ]
+    found = []
+    for each in audit[audit.doubt >= 0.5].to_dict("records"):
+        shown, bans = [int(row if rows is None else rows[row]) for row in each["images"]], tuple(each.get("ban", ()))
+        found.append(Finding(each["concept"], each["class"], each["problem"], each["finding"], shown, bans))
+    return found
 
 
 def joined(audited: list[Finding], checks: pd.DataFrame, rows: Array) -> Iterator[Finding]:

@@ -119,7 +119,7 @@ def test_the_tiles_are_saved_and_serve_edits_and_checks(model, tmp_path):
     assert model.reliance(test, top(model, "rust")).table.eval("changed < control - 0.2").mean() > 0.7
     assert len(model.audit(test, probes=2)) and hc.evaluate.anec(model, photos(10), test, (2,)).accuracy[0] > 0.9
     explorer = hc.explore(model, test)
-    explorer.session.select(top(model, "rust"))
+    explorer.session.looking.select(top(model, "rust"))
     assert not explorer.image.problem and not explorer.concept.problem
     explorer.close()
     chalk = {"chalk": CHALK}

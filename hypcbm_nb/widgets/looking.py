@@ -5,10 +5,8 @@
 # %% auto #0
 __all__ = ['TABS', 'Looking']
 
-# %% ../../nbs/api/widgets/looking.ipynb #597a303a
+# %% ../../nbs/api/widgets/looking.ipynb #91dcccf8
 from typing import Any
-
-import numpy as np
 
 from ..common.errors import check_choice
 from ..common.names import tidy

@@ -11,7 +11,7 @@ function patch(node, wanted) {
   if (node.matches(".hc-heat")) return;
   const { value, checked } = wanted;
   // What is being typed must outlast a redraw that is about something else.
-  const typing = node.matches("[type=text]:focus") && node.dataset.args === wanted.dataset.args && node.typed;
+  const typing = node.type === "text" && node === document.activeElement && node.dataset.args === wanted.dataset.args && node.typed;
   for (const { name } of [...node.attributes]) {
     if (name !== "open" && !(name === "src" && wanted.dataset.thumb) && !wanted.hasAttribute(name)) node.removeAttribute(name);
   }
@@ -147,8 +147,9 @@ function render({ model, el }) {
     if (button.dataset.action === "open_look") goHome();
   });
   let typing;
-  root.addEventListener("input", ({ target }) => {
+  root.addEventListener("input", ({ target, inputType }) => {
     target.typed = true;
+    if (inputType === "insertReplacementText" && target.list) sendText(target); // A pick from its list.
     if (target.type === "range") sendValue(target, target.valueAsNumber);
     if (target.type !== "search") return;
     clearTimeout(typing);

@@ -50,7 +50,8 @@ def chromium(playwright, **options):
 
 def firefox(playwright, **options):
     """The system's own Firefox, through WebDriver BiDi. Playwright 1.66 sends a command that Firefox 157 lacks."""
-    options |= {"firefox_user_prefs": {"network.dns.disabled": True}}
+    # The panel of downloads would take the focus from the page.
+    options |= {"firefox_user_prefs": {"network.dns.disabled": True, "browser.download.alwaysOpenPanel": False}}
     return playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX, **options)
 
 
@@ -94,6 +95,8 @@ def lab_server(folder, cells):
     (folder / "startup.py").write_text("import hypcbm_nb.widgets.explorer as _")
     settings = {
         "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+        # Two browsers share the notebook, and would each be asked about the other's save.
+        "docmanager-extension/plugin": {"autosave": False},
         "notebook-extension/tracker": {"windowingMode": "none"},
     }
     for name, values in settings.items():

@@ -20,7 +20,8 @@ REASONS = """
 from PIL import Image
 pictures, captions, right = [], [], model.predict(test) == test.labels
 for label in ('rust', 'leaf miner', 'phoma'):
-    photo = test[right & (test.labels == label)][0]
+    # A faint reason has no outline.
+    photo = next(p for p in test[right & (test.labels == label)] if model.explain(p).evidence.probability[0] > 0.5)
     look = model.explain(photo).contributions.concept[0]
     pictures.append(picture := Image.new('RGB', (496, 352), 'white'))
     picture.paste(model.locate(photo, look).overlay(496))

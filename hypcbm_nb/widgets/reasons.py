@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['Reason', 'Seen', 'reasons', 'absences', 'percent', 'captions', 'heat']
 
-# %% ../../nbs/api/widgets/reasons.ipynb #8ab99a3b
+# %% ../../nbs/api/widgets/reasons.ipynb #1c59d50c
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..bottleneck.explanation import reason
+from ..common.errors import counted
 from .session import Session
 
-# %% ../../nbs/api/widgets/reasons.ipynb #f5f48f87
+# %% ../../nbs/api/widgets/reasons.ipynb #7aee5f01
 class Reason(NamedTuple):
     """A bar of the chart. `name` is its concept, if it has one; `caption` is shown under the photo."""
 
@@ -45,7 +46,7 @@ def reasons(why: Any, most: int = 7, seen: Mapping[str, Seen] | None = None) -> 
                 known.caption,
             )
         )
-    return listed + [Reason(None, f"{len(rows) - most} other concepts", rows.contribution[most:].sum())] * (
+    return listed + [Reason(None, counted(len(rows) - most, "other concept"), rows.contribution[most:].sum())] * (
         len(rows) > most
     )
 

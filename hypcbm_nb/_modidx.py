@@ -3405,6 +3405,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                        'hypcbm_nb.looks.crops.patch_colours': ( 'api/looks/crops.html#patch_colours',
                                                                                 'hypcbm_nb/looks/crops.py')},
             'hypcbm_nb.looks.growth': { 'hypcbm_nb.looks.growth.Tree': ('api/looks/growth.html#tree', 'hypcbm_nb/looks/growth.py'),
+                                        'hypcbm_nb.looks.growth._class_leaves': ( 'api/looks/growth.html#_class_leaves',
+                                                                                  'hypcbm_nb/looks/growth.py'),
                                         'hypcbm_nb.looks.growth._nodes': ('api/looks/growth.html#_nodes', 'hypcbm_nb/looks/growth.py'),
                                         'hypcbm_nb.looks.growth.best_cosine': ( 'api/looks/growth.html#best_cosine',
                                                                                 'hypcbm_nb/looks/growth.py'),

@@ -61,8 +61,8 @@ def _right_out_of_fold(fitter: HeadFitter, scorer: LookScorer, offers: Sequence[
 
 def right_with(pool: Pool, fitter: HeadFitter) -> Array:
     """Which photos the looks of a pool get right, in cross-validation."""
-    everything = pool.scorer.shown.expand(len(fitter.examples.classes), -1) > 0
-    return _right_out_of_fold(fitter, pool.scorer, [everything])[0]
+    fair = (pool.scorer.shown > 0) & ~torch.tensor(pool.by_class, device=pool.scorer.points.device)
+    return _right_out_of_fold(fitter, pool.scorer, [fair.expand(len(fitter.examples.classes), -1)])[0]
 
 
 def is_better(before: Array, after: Array, errors: float) -> bool:
@@ -71,12 +71,13 @@ def is_better(before: Array, after: Array, errors: float) -> bool:
     return fixed - broken > max(errors * math.sqrt(fixed + broken), _LEAST_GAIN * len(before))
 
 
-def _allowed(fitter: HeadFitter, scorer: LookScorer, backdrop: Tensor) -> Tensor:
+def _allowed(fitter: HeadFitter, scorer: LookScorer, backdrop: Tensor, by_class: Tensor) -> Tensor:
     """(classes, concepts) the weights that the head may use."""
     offers = [~backdrop & (scorer.homes <= 0), ~backdrop, torch.ones_like(backdrop)]
     offers = [offer & (scorer.shown > 0) for offer in offers]
     offers = [offer.expand(len(fitter.examples.classes), -1) for offer in offers]
-    local, subject, everything = _right_out_of_fold(fitter, scorer, offers)
+    # A class's own leaves have seen the labels of every fold.
+    local, subject, everything = _right_out_of_fold(fitter, scorer, [offer & ~by_class for offer in offers])
     chosen = int(is_better(local, subject, 1) or not offers[0].any())
     return offers[2 if is_better((local, subject)[chosen], everything, 2) or not offers[chosen].any() else chosen]
 
@@ -112,8 +113,10 @@ def fit_looks(pool: Pool, phrases: Bottleneck | None, fitter: HeadFitter, budget
         own: Any = phrases.scorer
         start = replace(start.of_scorer(own), roots=start.widened(own.roots, PHRASE), eta_text=own.eta_text)
     first, scorer = len(start.points), start.joined(pool.scorer)
-    backdrop = torch.tensor([False] * first + pool.backdrop, device=scorer.points.device)
-    path = fitter.path(scorer, budgets, allowed=_allowed(fitter, scorer, backdrop))
+    backdrop, by_class = (
+        torch.tensor([False] * first + marks, device=scorer.points.device) for marks in (pool.backdrop, pool.by_class)
+    )
+    path = fitter.path(scorer, budgets, allowed=_allowed(fitter, scorer, backdrop, by_class))
     used = torch.stack([head.weight[:, first:].any(0) for head in path.values()]).any(0).nonzero()[:, 0].tolist()
     if not used and not phrases:
         raise ValueError(

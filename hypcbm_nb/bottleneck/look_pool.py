@@ -36,12 +36,13 @@ from ..looks.recipe import Recipe
 class Pool:
     """Looks with no names yet. Each has the row of its parent, or -1, and is of the `backdrop` or not.
 
-    `rows` are their rows in the pool that they were taken from.
+    `by_class` marks those that were grown from the labels. `rows` are their rows in the pool that they were taken from.
     """
 
     scorer: LookScorer
     parents: list[int]
     backdrop: list[bool]
+    by_class: list[bool]
     rows: Sequence[int] = ()
 
     def only(self, rows: Iterable[int]) -> "Pool":
@@ -50,7 +51,8 @@ class Pool:
         for row, parent in enumerate(self.parents):
             nearest[row] = place.get(row, nearest[parent])
         parents = [nearest[self.parents[row]] for row in place]
-        return Pool(self.scorer.take(list(place)), parents, [self.backdrop[row] for row in place], list(place))
+        backdrop, by_class = ([marks[row] for row in place] for marks in (self.backdrop, self.by_class))
+        return Pool(self.scorer.take(list(place)), parents, backdrop, by_class, list(place))
 
     def with_ancestors(self, rows: Iterable[int]) -> "Pool":
         """These looks and all above them."""
@@ -133,19 +135,33 @@ def _common_and_rare(sample: _Sample, groups: list[Tensor], recipe: Recipe) -> I
         yield rare, replace(recipe, patches_per_leaf=max(recipe.least_photos, count // recipe.rare_leaves))
 
 
-def _grown(blank: LookScorer, samples: list[_Sample], groups: list[list[Tensor]], least: int, seed: int) -> Pool:
-    """A tree in each space. The second of its `groups` of rows, if there is one, is the backdrop."""
-    pool = Pool(blank, [], [])
+def _grown(
+    blank: LookScorer,
+    samples: list[_Sample],
+    groups: list[list[Tensor]],
+    least: int,
+    seed: int,
+    targets: Tensor | None = None,
+) -> Pool:
+    """A tree in each space. The second of its `groups` of rows, if there is one, is the backdrop.
+
+    With the photos' `targets`, each class gets leaves of its own in the subject.
+    """
+    pool = Pool(blank, [], [], [])
     with progress("Finding looks", len(samples)) as bar:
         for block, (space, sample) in enumerate(zip(blank.spaces, samples, strict=False)):
             directions = space.directions(sample.patches.to(space.mean))
             for own, recipe in _common_and_rare(sample, groups[block], blank.recipe):
-                tree = grow(directions, sample.photos, own, least, recipe, seed)
+                labels = torch.full_like(sample.photos, -1)
+                if targets is not None:
+                    labels[own[0]] = targets[sample.photos[own[0]]]
+                tree = grow(directions, sample.photos, own, least, recipe, seed, labels)
                 points = apexes(tree.axes, tree.cosines, blank.curvature, blank.k).to(blank.points)
                 pool = Pool(
                     pool.scorer.joined(blank.of_block(points, block)),
                     pool.parents + [-1 if parent < 0 else parent + len(pool.parents) for parent in tree.parents],
                     pool.backdrop + [origin == 1 for origin in tree.origins],
+                    pool.by_class + tree.by_class,
                 )
             bar.update()
     return pool
@@ -153,7 +169,8 @@ def _grown(blank: LookScorer, samples: list[_Sample], groups: list[list[Tensor]]
 
 def grow_looks(backbone: Backbone, examples: Examples, eta: float, recipe: Recipe) -> Pool:
     """A tree of looks for each of the backbone's grids."""
-    encoder, features = backbone.image_encoder, subset(examples.features, sampled_rows(examples, recipe.photos))
+    chosen = sampled_rows(examples, recipe.photos)
+    encoder, features = backbone.image_encoder, subset(examples.features, chosen)
     whole, some = grids_of(encoder)[0], subset(examples.features, sampled_rows(examples, 200))
     subject = Subject.of(torch.cat([whole.of(rows).clone() for rows in some.split(32)]), recipe.least_contrast)
     size = min(recipe.most_patches, max(recipe.patches, recipe.patches_per_class * len(examples.classes)))
@@ -166,7 +183,7 @@ def grow_looks(backbone: Backbone, examples: Examples, eta: float, recipe: Recip
     blank = LookScorer(backbone, none, none, *geometry, spaces=spaces, **parts)
     groups = [[side.nonzero()[:, 0] for side in (s.on_subject, ~s.on_subject)] for s in samples]
     least = _least_photos(recipe, float(examples.targets.bincount().median()))
-    if not (pool := _grown(blank, samples, groups, least, examples.seed)).parents:
+    if not (pool := _grown(blank, samples, groups, least, examples.seed, examples.targets[chosen].cpu())).parents:
         raise ValueError("No kind of patch recurs in these photos. Add photos, or give a bank as concepts=.")
     return pool
 

@@ -124,7 +124,8 @@ class Split(Edit):
         some = sampled_rows(examples, _PHOTOS)
         images = None if examples.images is None else examples.images[to_numpy(some)]
         taken = [*tree.nodes, *map(tree.first_name, tree.nodes)]
-        named = captioned(Pool(halves, [-1, -1], [False, False]), subset(examples.features, some), images, taken)
+        pool = Pool(halves, [-1, -1], [False, False], [False, False])
+        named = captioned(pool, subset(examples.features, some), images, taken)
         looks = [replace(look, parents=(self.concept,)) for look in named]
         edit = replace(self, grown=[look.name for look in looks])
         return edit.settled(with_looks(bottleneck, halves, looks, examples), fitter)

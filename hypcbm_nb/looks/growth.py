@@ -26,12 +26,14 @@ class Tree(NamedTuple):
     """A look has the directions whose cosine with its row of `axes` is above its entry of `cosines`.
 
     A parent comes before its children. It is -1 for a look at the top, and `origins` is the group that each grew from.
+    `by_class` marks the leaves that were split off by their photos' labels.
     """
 
     axes: Tensor
     cosines: Tensor
     parents: list[int]
     origins: list[int]
+    by_class: list[bool]
 
 # %% ../../nbs/api/looks/growth.ipynb #51fe01a5
 def _nodes(
@@ -56,6 +58,26 @@ def _nodes(
                 nodes.append((members, parent, origin))
     return nodes
 
+# %% ../../nbs/api/looks/growth.ipynb #3d56b4e4
+# A node that is this much of one class is that class's leaf already.
+_PURE = 0.8
+
+
+def _class_leaves(
+    nodes: Sequence[tuple[Tensor, int, int]], photos: Tensor, labels: Tensor, least_photos: int, most: int
+) -> list[tuple[Tensor, int, int]]:
+    """At most `most` more nodes for each label. Rows with the label -1 get none."""
+    enough = torch.bincount(labels[labels >= 0]).clamp_min(1) / most
+    leaves, served = [], dict[int, set[int]]()
+    for node, (rows, parent, origin) in reversed(list(enumerate(nodes))):
+        below, own = served.pop(node, set()), labels[rows]
+        for label in (torch.bincount(own[own >= 0], minlength=len(enough)) >= enough).nonzero()[:, 0].tolist():
+            if label not in below and len(photos[members := rows[own == label]].unique()) >= least_photos:
+                below.add(label)
+                leaves += [(members, node, origin)] * (len(members) < _PURE * len(rows))
+        served.setdefault(parent, set()).update(below)
+    return leaves
+
 # %% ../../nbs/api/looks/growth.ipynb #a31e5e51
 def best_cosine(cosines: Array, members: Array) -> float:
     """The threshold on `cosines` that has the best F1 for the rows of the `members`."""
@@ -73,14 +95,25 @@ _ROUNDING, _STEP, _NARROWEST = 1e-3, 0.01, 0.9
 
 
 def grow(
-    directions: Tensor, photos: Tensor, groups: Sequence[Tensor], least_photos: int, recipe: Recipe, seed: int = 0
+    directions: Tensor,
+    photos: Tensor,
+    groups: Sequence[Tensor],
+    least_photos: int,
+    recipe: Recipe,
+    seed: int = 0,
+    labels: Tensor | None = None,
 ) -> Tree:
     """A tree on (S, D) unit `directions`, each from the photo of that number in `photos`.
 
-    Each of the `groups` of rows gets branches of its own. Rows in no group only keep the cones narrow. The products of
-    all axes with all directions are taken in blocks on the directions' device. k-means and the tree are on the CPU.
+    Each of the `groups` of rows gets branches of its own. Rows in no group only keep the cones narrow. With the rows'
+    `labels`, each class gets leaves of its own too. The products of all axes with all directions are taken in blocks
+    on the directions' device. k-means and the tree are on the CPU.
     """
     nodes = _nodes(held := directions.cpu(), photos, groups, least_photos, recipe, seed)
+    by_class = [False] * len(nodes)
+    if labels is not None and recipe.class_leaves:
+        nodes += (leaves := _class_leaves(nodes, photos, labels, least_photos, recipe.class_leaves))
+        by_class += [True] * len(leaves)
     axes, cosines = held.new_zeros(len(nodes), held.shape[1]), torch.zeros(len(nodes))
     for node, (members, _, _) in enumerate(nodes):
         axes[node] = normalize(held[members].mean(0), dim=0)
@@ -95,4 +128,4 @@ def grow(
             if parent >= 0:
                 needed.setdefault(parent, []).append(np.flatnonzero(nearness > cosine))
                 widest_child[parent] = min(widest_child[parent], cosine)
-    return Tree(axes, cosines, [parent for _, parent, _ in nodes], [origin for _, _, origin in nodes])
+    return Tree(axes, cosines, [parent for _, parent, _ in nodes], [origin for _, _, origin in nodes], by_class)

@@ -1,10 +1,10 @@
 """The default model, with no bank, at budget 5, on the data beside the checkout.
 
-python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--photos N] [--out FOLDER]
+python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--no-prune] [--photos N] [--out FOLDER]
 
 The measures are accuracy, covering, hierarchy, names, sticker, seeds, precision and sheets. The sets are leaves,
 cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With --develop, a quarter of the
-training photos stands in for the test photos. accuracy and covering also run on releases that have no looks.
+training photos stands in for the test photos.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import torch
 from PIL import Image, ImageDraw
 from scipy.ndimage import distance_transform_edt
 from scipy.stats import binomtest
+from sklearn.metrics import log_loss
 
 import hypcbm_nb as hc
 
@@ -41,7 +42,8 @@ def parts_of(name):
 
 @functools.cache
 def fitted(name, seed=0, precision=None):
-    return hc.HypCBM(None, hc.load_backbone(precision=precision), budget=5, random_state=seed).fit(parts_of(name)[0])
+    backbone = hc.load_backbone(OPTIONS.backbone, precision=precision)
+    return hc.HypCBM(None, backbone, budget=5, prune=OPTIONS.prune, random_state=seed).fit(parts_of(name)[0])
 
 
 def share(marks):
@@ -82,14 +84,11 @@ def probes(model, train, test):
 def accuracy(name):
     model, (train, test) = fitted(name), parts_of(name)
     reasons = [reason is not None for reason in top_reasons(model, present(test))]
-    sources = (
-        Counter(getattr(model.bottleneck_.scorer, "homes", torch.zeros(0))[model.coef_.any(0)].tolist())
-        if hasattr(model, "looks")
-        else {}
-    )
+    sources = Counter(model.bottleneck_.scorer.homes[model.coef_.any(0)].tolist())
+    loss = log_loss(test.labels, model.predict_proba(test), labels=model.classes_)
     return (
-        f"{share(model.predict(test) == test.labels)}; {probes(model, train, test)}; a seen reason for the true class "
-        f"{share(reasons)}; {len(model.concepts_)} concepts, in the head by grid {dict(sources)}"
+        f"{share(model.predict(test) == test.labels)}; log loss {loss:.2f}; {probes(model, train, test)}; a seen "
+        f"reason for the true class {share(reasons)}; {len(model.concepts_)} concepts, in the head by grid {dict(sources)}"
     )
 
 
@@ -236,6 +235,8 @@ if __name__ == "__main__":
     parser.add_argument("measures")
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--develop", action="store_true")
+    parser.add_argument("--prune", action=argparse.BooleanOptionalAction, default=hc.HypCBM().prune)
+    parser.add_argument("--backbone")
     parser.add_argument("--photos", type=int, default=100)
     parser.add_argument("--out", default=".")
     OPTIONS = parser.parse_args()

@@ -78,7 +78,7 @@ def add_open_clip_tag(tag, **settings):
 
 
 def write_misread_pair(folder):
-    """A sharded ViT that takes unnormalised pixels, and a text model with max pooling: 0.1.0 misread all three."""
+    """A sharded ViT that takes unnormalised pixels, and a text model with max pooling: format 1 misreads them."""
     import transformers
 
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}

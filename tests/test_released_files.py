@@ -1,4 +1,4 @@
-"""Models that release 0.1.0 saved on pretrained encoders open whole, and predict as they did, mistakes included."""
+"""Models of format 1 on pretrained encoders open whole, and predict as they did, mistakes included."""
 
 import hashlib
 import json

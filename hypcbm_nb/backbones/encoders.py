@@ -224,7 +224,7 @@ class ImageEncoder(Pretrained):
     @property
     def name(self) -> str:
         """Everything that the output depends on."""
-        # Release 0.1.0 rounded in another way, and cached that as "int8".
+        # The release that wrote format 1 rounded in another way, and cached that as "int8".
         precision = self.precision.replace("int8", "int8-lanes" if IN_LANES else "int8-turned")
         return f"{self._recipe()} {precision} {self.identity}"
 

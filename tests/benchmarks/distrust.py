@@ -1,4 +1,4 @@
-"""The figures of "When not to trust a concept" in the guide to choosing.
+"""The figures on what phrases cannot say, under "Phrases" in the results guide.
 
 python tests/benchmarks/distrust.py VOC4
 

@@ -221,7 +221,7 @@ def fit(
         print(_referred(model, test))
     print(model.note, end="\n" * bool(model.note))
 
-# %% ../nbs/api/command_line/commands.ipynb #ae0b96a1
+# %% ../nbs/api/command_line/commands.ipynb #a40fc4f6
 def predict(
     model: str,
     images: tuple[str, ...],
@@ -251,7 +251,7 @@ def _predictions(
     except ValueError as error:
         warn(str(error))
     with torch.no_grad():
-        blocks = fitted.scorer.blocks(fitted.stored(data, skip_unreadable))
+        blocks = fitted.scorer.blocks(fitted.stored(data, skip_unreadable, to_predict=True))
         table = pd.concat([_predicted(fitted, rows, explain, referral) for rows in blocks], ignore_index=True)
     if explain and loaded.note:
         warn(loaded.note)

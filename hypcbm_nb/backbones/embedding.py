@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Encoder', 'embed_texts', 'EmbeddedImages', 'embed_images']
 
-# %% ../../nbs/api/backbones/embedding.ipynb #07844fbb
+# %% ../../nbs/api/backbones/embedding.ipynb #1865e1d8
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,8 +16,9 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import torch
 
-from .cache import EmbeddingCache
-from .tiles import tiles_of
+from .cache import EmbeddingCache, RowEnds
+from .patches import DinoAlone, JoinedPatches
+from .tiles import joined_as, tiles_of, untiled
 from ..common.devices import Array
 from ..common.errors import UnreadableImageError
 from ..common.files import cache_folder
@@ -39,15 +40,21 @@ class Encoder(Protocol):
     def encode(self, items: Any) -> Any:
         """One row per item."""
 
-# %% ../../nbs/api/backbones/embedding.ipynb #281ec637
+# %% ../../nbs/api/backbones/embedding.ipynb #38c3dcdc
 @lru_cache(maxsize=16)
 def _open_cache(identity: str, root: str, byte_columns: tuple[int, int] | None) -> EmbeddingCache:
     return EmbeddingCache(identity, byte_columns)
 
 
-def _cache_of(encoder: Encoder, kind: str, wanted: Iterable[str] | None = None) -> EmbeddingCache:
+def _cache_of(encoder: Encoder, kind: str, wanted: Iterable[str] | None = None) -> EmbeddingCache | RowEnds:
     """The encoder's cache. Its folder is listed again, unless it has all the `wanted` keys."""
-    cache = _open_cache(f"{kind} {encoder.name}", str(cache_folder()), getattr(encoder, "byte_columns", None))
+
+    def own(encoder: Encoder) -> EmbeddingCache:
+        return _open_cache(f"{kind} {encoder.name}", str(cache_folder()), getattr(encoder, "byte_columns", None))
+
+    cache: EmbeddingCache | RowEnds = own(encoder)
+    if isinstance(alone := untiled(encoder), DinoAlone):
+        cache = RowEnds(own(joined_as(encoder, JoinedPatches)), own(encoder), alone.dino_token.start)
     if wanted is None or not all(key in cache for key in wanted):
         cache.refresh()
     return cache
@@ -161,7 +168,7 @@ def _encoded(
             yield from ((row, key, file_key, known[key]) for row, key, file_key, _ in chunk)
             bar.update(len(chunk))
 
-# %% ../../nbs/api/backbones/embedding.ipynb #ffd43b82
+# %% ../../nbs/api/backbones/embedding.ipynb #841d43ed
 class EmbeddedImages:
     """Images whose vectors are in the cache. With `skip_unreadable`, a bad image has a row of NaN."""
 
@@ -185,7 +192,7 @@ class EmbeddedImages:
         def save() -> None:
             if not cache.put(unsaved):
                 self._held.update({key: vector for key, _, vector in unsaved})
-            elif unsaved and (base := getattr(self._encoder, "base", None)):
+            elif unsaved and not isinstance(cache, RowEnds) and (base := getattr(self._encoder, "base", None)):
                 # The row begins with that of the base encoder, which then need not run again.
                 other, end = _cache_of(base, "image"), (1 + base.regions) * base.width
                 other.put([(key, file_key, row[:end]) for key, file_key, row in unsaved if file_key not in other])

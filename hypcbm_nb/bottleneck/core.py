@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['BLOCK', 'Residual', 'Bottleneck']
 
-# %% ../../nbs/api/bottleneck/core.ipynb #960a6ca0
+# %% ../../nbs/api/bottleneck/core.ipynb #612a81ca
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,10 +18,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..backbones.base import as_features
+from ..backbones.base import Backbone, as_features
+from ..backbones.patches import DinoAlone
 from ..backbones.stored import Features, StoredFeatures
+from ..backbones.tiles import joined_as
 from .imitation import Imitation
-from .novelty import Familiarity
+from .novelty import Familiarity, whole_picture
 from .referral import Referral
 from .scale import ConceptScale
 from .scorers import Scorer
@@ -50,7 +53,7 @@ class Residual(Part):
     weight: Tensor
     mean: Tensor
 
-# %% ../../nbs/api/bottleneck/core.ipynb #c8d36855
+# %% ../../nbs/api/bottleneck/core.ipynb #da69d670
 @dataclass(frozen=True, eq=False, repr=False)
 class Bottleneck(Part):
     """All that prediction, explanation and intervention need.
@@ -137,7 +140,7 @@ class Bottleneck(Part):
                 "This model cannot tell unfamiliar images: it was fitted on too few images, or saved by an earlier "
                 "release. Give model.use_training_data ten or more images, with two or more per class."
             )
-        return self.familiarity.novelty(self.scorer.backbone.whole(features))
+        return self.familiarity.novelty(whole_picture(self.scorer.backbone, self.familiarity.columns, features))
 
     def columns(self, nodes: Iterable[str]) -> list[int]:
         """The columns of those nodes that have one."""
@@ -185,11 +188,20 @@ class Bottleneck(Part):
         """(N, F) features of any source of images. With `skip_unreadable`, a bad image gives a row of NaN."""
         return self.stored(X, skip_unreadable).to(self.scorer.backbone.device)
 
-    def stored(self, X: Any, skip_unreadable: bool = False) -> Features:
-        """`features`, which for a large set stay on disk."""
+    @property
+    def predicting_backbone(self) -> Backbone:
+        """The backbone, without SigLIP if no score, logit or novelty depends on it."""
+        if not self.scorer.dino_token or self.residual or (self.familiarity and not self.familiarity.columns):
+            return self.scorer.backbone
+        backbone = copy.copy(self.scorer.backbone)
+        backbone.image_encoder = joined_as(backbone.image_encoder, DinoAlone)
+        return backbone
+
+    def stored(self, X: Any, skip_unreadable: bool = False, to_predict: bool = False) -> Features:
+        """`features`, which for a large set stay on disk. Those `to_predict` may have zeros for SigLIP's numbers."""
         if self.levels and not isinstance(X, StoredFeatures) and as_features(X) is None:
             X = self.images(X)
-        features = self.scorer.backbone.stored(X, skip_unreadable)
+        features = (self.predicting_backbone if to_predict else self.scorer.backbone).stored(X, skip_unreadable)
         if (width := features.shape[1]) == self.n_features:
             return features
         if width == 1 and (column := features[:]).isnan().all():

@@ -6,11 +6,11 @@
 __all__ = ['labelled', 'unpack', 'encoded', 'left_stored', 'is_single', 'rows_of', 'fingerprints', 'answers_for',
            'with_rare_classes_raised', 'Examples']
 
-# %% ../../nbs/api/bottleneck/examples.ipynb #e62f2e27
+# %% ../../nbs/api/bottleneck/examples.ipynb #030d7e3d
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -21,10 +21,10 @@ import torch
 from sklearn.utils import column_or_1d
 from torch import Tensor
 
-from ..backbones.base import Backbone, as_features
+from ..backbones.base import as_features
 from ..backbones.stored import Features, StoredFeatures, appended, large_array, subset
 from .core import Bottleneck
-from .novelty import Familiarity, fit_familiarity
+from .novelty import Familiarity, fit_familiarity, whole_picture
 from .scale import ConceptScale, measure_scale
 from .scorers import Scorer
 from ..common.devices import Array, to_numpy
@@ -35,7 +35,7 @@ from ..data.load import as_images, as_labels, is_one_image, load_images
 from ..lifts.base import Training
 from ..sparse.design import compress
 
-# %% ../../nbs/api/bottleneck/examples.ipynb #4140d9bd
+# %% ../../nbs/api/bottleneck/examples.ipynb #afd4cf1d
 def labelled(X: Any, y: Any = None, unread: bool = False) -> tuple[Any, Array]:
     """Features or an `ImageSet`, and one label for each row. With `unread`, a large array is not copied."""
     if y is None and isinstance(X, str | os.PathLike):
@@ -66,13 +66,13 @@ def encoded(bottleneck: Bottleneck, data: Any) -> tuple[Tensor, Tensor]:
     return features.to(targets.device), targets
 
 
-def left_stored(bottleneck: Bottleneck, data: Any) -> tuple[Features, Tensor]:
+def left_stored(bottleneck: Bottleneck, data: Any, to_predict: bool = False) -> tuple[Features, Tensor]:
     """`encoded`, with the features of a large set left on disk."""
     images, labels = labelled(data[0], data[1], True) if isinstance(data, tuple) else labelled(data)
-    features = bottleneck.stored(images)
+    features = bottleneck.stored(images, to_predict=to_predict)
     return features, torch.tensor(bottleneck.targets(labels), device=features.device)
 
-# %% ../../nbs/api/bottleneck/examples.ipynb #48621fc2
+# %% ../../nbs/api/bottleneck/examples.ipynb #8967d317
 def is_single(X: Any) -> bool:
     """Whether `X` is one image, one image file or one vector of features."""
     if isinstance(X, np.ndarray | Tensor) and X.ndim == 1:
@@ -80,9 +80,10 @@ def is_single(X: Any) -> bool:
     return is_one_image(X) or (isinstance(X, str | os.PathLike) and Path(X).is_file() and len(as_images(X)) == 1)
 
 
-def rows_of(bottleneck: Bottleneck, X: Any, one: bool = False) -> Tensor:
+def rows_of(bottleneck: Bottleneck, X: Any, one: bool = False, to_predict: bool = False) -> Tensor:
     """(N, F) features, also of one vector. With `one`, more than one image is refused."""
-    features = bottleneck.features(X[None] if getattr(X, "ndim", 0) == 1 and is_single(X) else X)
+    X = X[None] if getattr(X, "ndim", 0) == 1 and is_single(X) else X
+    features = bottleneck.stored(X, to_predict=to_predict).to(bottleneck.scorer.backbone.device)
     if one and len(features) != 1:
         raise ValueError(f"Give one image, such as data[0], not {len(features)}.")
     return features
@@ -103,7 +104,7 @@ def answers_for(annotations: pd.DataFrame, concepts: Sequence[str]) -> Tensor:
         warn(f"The annotated columns {listing(spare)} match no concept, so they are not used. Add them to the bank.")
     return answers
 
-# %% ../../nbs/api/bottleneck/examples.ipynb #31746229
+# %% ../../nbs/api/bottleneck/examples.ipynb #478c68bb
 _LEAST_SHARE = 2 / 3
 
 
@@ -166,10 +167,12 @@ class Examples(Training):
                 own = replace(own, features=appended(own.features, rows), targets=targets, weights=weights)
         return own
 
-    def familiarity(self, backbone: Backbone) -> Familiarity | None:
-        """What these images look like."""
+    def familiarity(self, scorer: Scorer) -> Familiarity | None:
+        """What these images look like, to an encoder that the scorer uses."""
         groups = None if self.images is None else self.images.units
-        return fit_familiarity(self.features, self.targets, groups, backbone.whole)
+        whole = partial(whole_picture, scorer.backbone, scorer.dino_token)
+        found = fit_familiarity(self.features, self.targets, groups, whole)
+        return found and replace(found, columns=scorer.dino_token)
 
     @cached_property
     def _kept(self) -> dict[Scorer, Any]:

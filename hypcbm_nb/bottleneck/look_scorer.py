@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PHRASE', 'LookScorer']
 
-# %% ../../nbs/api/bottleneck/look_scorer.ipynb #baf2d72a
+# %% ../../nbs/api/bottleneck/look_scorer.ipynb #bc343c32
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_max_pool2d, interpolate, normalize, pad
 
-from ..backbones.patches import Grid
+from ..backbones.patches import Grid, JoinedPatches
 from ..backbones.stored import Features, subset
-from ..backbones.tiles import Mosaic, look_grids, repeated, shape_of, tiles_of
+from ..backbones.tiles import Mosaic, look_grids, repeated, shape_of, tiles_of, untiled
 from .detector_scorer import CalibratedCones, RegionConeScorer
 from .scorers import Marks
 from ..common.blocks import evenly
@@ -32,7 +32,7 @@ from ..hierarchy.tree import Edge
 from ..lifts.grounded import GroundedLift
 from ..looks.recipe import Recipe
 
-# %% ../../nbs/api/bottleneck/look_scorer.ipynb #74ca0a24
+# %% ../../nbs/api/bottleneck/look_scorer.ipynb #c8154806
 PHRASE = -1
 # The fewest training photos that a lesson in tiles is measured against.
 _FEWEST_OTHERS = 24
@@ -71,6 +71,14 @@ class LookScorer(CalibratedCones):
     def grids(self) -> list[Grid | Mosaic]:
         """The encoder's grids, one for each of the `spaces`."""
         return look_grids(self.backbone.image_encoder)
+
+    @cached_property
+    def dino_token(self) -> Sequence[int]:
+        if not isinstance(encoder := untiled(self.backbone.image_encoder), JoinedPatches):
+            return ()
+        token, homes = encoder.dino_token, self.homes.unique().tolist()
+        needs_siglip = any(home == PHRASE or self.grids[home].start < token.start for home in homes)
+        return () if needs_siglip else (token.start, token.stop)
 
     def coordinates(self, block: int) -> slice:
         """A block's columns of `points`."""

@@ -24,7 +24,7 @@ from ..geometry.cones import angle_from_projection, half_aperture
 from ..hierarchy.calibration import ScalingLaw
 from ..hierarchy.tree import Edge, cone_edges
 
-# %% ../../nbs/api/bottleneck/scorers.ipynb #79526a1d
+# %% ../../nbs/api/bottleneck/scorers.ipynb #f096a26f
 class Marks(NamedTuple):
     """A lesson's (N, F) `features`, which of them are a `yes`, and their (N, 4) `boxes` in shares of the picture."""
 
@@ -95,6 +95,11 @@ class Scorer(Part):
     def reads_places(self) -> bool:
         """Whether an example can be some patches of a photo. If not, a box is cut out and embedded alone."""
         return False
+
+    @property
+    def dino_token(self) -> Sequence[int]:
+        """The start and stop of DINOv2's class token among the features, if no concept needs the SigLIP beside it."""
+        return ()
 
     @property
     def usable(self) -> Tensor | None:

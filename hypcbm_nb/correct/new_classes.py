@@ -38,7 +38,7 @@ def new_label(bottleneck: Bottleneck, name: Any) -> Any:
         raise ValueError(f"The model already has the class {name!r}. Choose another name.")
     return label
 
-# %% ../../nbs/api/correct/new_classes.ipynb #0ea0879e
+# %% ../../nbs/api/correct/new_classes.ipynb #a32a1c87
 @dataclass(frozen=True, repr=False, kw_only=True)
 class AddClass(Edit):
     """Adds the class `concept`, in sorted order. The last two fields hold what it replaced.
@@ -79,7 +79,7 @@ class AddClass(Edit):
         grown = replace(fitter(), examples=fitter().examples.matching(replace(new, edits=(*old.edits, edit))))
         seen = grown.examples.scale(new)
         scale = replace(old.scale, class_means=seen.class_means, class_rates=seen.class_rates)
-        new = replace(new, scale=scale, familiarity=grown.examples.familiarity(old.scorer.backbone))
+        new = replace(new, scale=scale, familiarity=grown.examples.familiarity(old.scorer))
         new = with_more_looks(
             new, grown, pinned_weights(new), [new.row(self.concept)], self.images.features, self.pictures
         )

@@ -88,7 +88,7 @@ def _plain(value: Any) -> Any:
         return without_folders(value)
     return value if isinstance(value, str | int | float | list | tuple | dict) else None
 
-# %% ../../nbs/api/models/estimator.ipynb #dbb3a4c9
+# %% ../../nbs/api/models/estimator.ipynb #05ecddb8
 @dataclass(eq=False, repr=False)
 class ConceptModel(ClassifierMixin, BaseEstimator):
     """The base of every model: it predicts, explains, takes interventions and edits, and saves.
@@ -203,7 +203,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
             fitted = replace(fitted, bank=ConceptBank([*fitted.bank, *headings], fitted.bank.source))
         self.training_: Examples | None = examples
         self._galleries = () if examples.images is None else (Gallery(examples.images, examples.features),)
-        note, familiarity = explanation.method_note(self.tag, backbone), examples.familiarity(backbone)
+        note, familiarity = explanation.method_note(self.tag, backbone), examples.familiarity(fitted.scorer)
         listed = annotated_attributes(getattr(examples.images, "annotations", None), fitted.concepts)
         fitted = replace(fitted, attributes=listed, trained_as=label_prints(task.data, task.labels))
         self._photos = replace(task.data, labels=task.labels) if isinstance(task.data, ImageSet) else None
@@ -253,7 +253,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         check_choice("on_error", on_error, ["raise", "missing"])
         fitted, results = self.bottleneck_, []
         with torch.no_grad():
-            for rows in fitted.scorer.blocks(fitted.stored(X, on_error == "missing")):
+            for rows in fitted.scorer.blocks(fitted.stored(X, on_error == "missing", to_predict=True)):
                 result = function(rows.nan_to_num() if (unread := rows[:, :1].isnan().cpu()).any() else rows).cpu()
                 results.append(result.masked_fill(unread, torch.nan if result.is_floating_point() else -1))
         return torch.cat(results).numpy()
@@ -299,13 +299,14 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy."""
-        features, targets = left_stored(self.bottleneck_, (X, y))
+        features, targets = left_stored(self.bottleneck_, (X, y), to_predict=True)
         predicted = self.bottleneck_.predicted(features)
         return float(accuracy_score(to_numpy(targets), to_numpy(predicted), sample_weight=sample_weight))
 
     def explain(self, image: Any, label: Any = None, versus: Any = None) -> explanation.Explanation:
         """Why the image is `label` (by default the prediction), or why it is that rather than `versus`."""
-        why = explanation.explain(self.bottleneck_, rows_of(self.bottleneck_, image, one=True), label, versus)
+        features = rows_of(self.bottleneck_, image, one=True, to_predict=True)
+        why = explanation.explain(self.bottleneck_, features, label, versus)
         return replace(why, pictures=partial(crops_as_html, self.bottleneck_, self._galleries))
 
     can_locate = property(lambda self: location.can_locate(self.bottleneck_))
@@ -426,7 +427,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
     def refer(self, X: Any) -> pd.DataFrame:
         """A row for each image: its `label`, whether it is `sure`, and the `possible` classes, the likeliest first."""
         fitted, referral = self.bottleneck_, self.referral()
-        features = rows_of(fitted, X) if getattr(X, "ndim", 0) == 1 else fitted.stored(X)
+        features = rows_of(fitted, X) if getattr(X, "ndim", 0) == 1 else fitted.stored(X, to_predict=True)
         return referring.referral_table(fitted.classes, referral, *evidence(fitted, features))
 
     def is_sure(self, X: Any) -> Array:
@@ -464,7 +465,7 @@ class ConceptModel(ClassifierMixin, BaseEstimator):
         self._galleries = (Gallery(fitted.images(data), fitted.stored(data)),) if isinstance(data, ImageSet) else ()
         self._photos = replace(fitted.images(data), labels=labels) if isinstance(data, ImageSet) else None
         if fitted.familiarity is None:
-            known = replace(fitted, familiarity=self.training_.familiarity(self.backbone_))
+            known = replace(fitted, familiarity=self.training_.familiarity(fitted.scorer))
             self._become(replace(self._history, present=known))
         return self
 

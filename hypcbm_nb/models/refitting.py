@@ -44,7 +44,7 @@ def from_head(
         fitted = again.settled(replace(state, head=fitted.head, path=path, edits=fitted.edits), fitter)
     return fitted
 
-# %% ../../nbs/api/models/refitting.ipynb #64d21457
+# %% ../../nbs/api/models/refitting.ipynb #5d405378
 # A model's file holds the photos that a class was added with.
 _SHOWN = 20
 
@@ -70,7 +70,7 @@ def _on_its_looks(model: Any, data: Any, labels: Array, weights: Array | None) -
         model.add_class(label, data[np.flatnonzero(labels == label)[:_SHOWN]])
     learn_from(~aside)
     fitted, examples = model.bottleneck_, model.training_
-    facts = {"scale": examples.scale(fitted), "familiarity": examples.familiarity(model.backbone_)}
+    facts = {"scale": examples.scale(fitted), "familiarity": examples.familiarity(fitted.scorer)}
     learned = None if prints is None else prints[~aside]
     states = states_of(replace(fitted, trained_on=learned, trained_as=label_prints(data, labels), **facts))
     path = model.head_fitter().path(states[0], [model.budget, *model.budgets])

@@ -43,7 +43,7 @@ class PlainCones(Scorer):
     def sharpness(self) -> float | None:
         return self.cones.sharpness
 
-# %% ../../nbs/api/storage/onnx_graph.ipynb #3a80c0ce
+# %% ../../nbs/api/storage/onnx_graph.ipynb #edd4f250
 def look_sides(bottleneck: Bottleneck) -> dict[str, int]:
     """The looks in the order of their maps, each with the side of its grid."""
     if not isinstance(scorer := bottleneck.scorer, LookScorer):
@@ -71,7 +71,7 @@ class Graph(torch.nn.Module):
 
     def __init__(self, bottleneck: Bottleneck) -> None:
         super().__init__()
-        scorer, self.encoder = bottleneck.scorer, bottleneck.scorer.backbone.image_encoder
+        scorer, self.encoder = bottleneck.scorer, bottleneck.predicting_backbone.image_encoder
         self.own, self.looks = bottleneck, cast(LookScorer, scorer) if look_sides(bottleneck) else None
         # A subclass may score in its own way.
         if isinstance(scorer, ConeScorer) and type(scorer) in (ConeScorer, RegionConeScorer, LookScorer):

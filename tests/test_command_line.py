@@ -154,7 +154,7 @@ def test_a_note_is_said_once(monkeypatch):
         for words in ("few photos", "odd names", "few photos"):
             warnings.warn(words, hc.HypCBMWarning, stacklevel=1)
 
-    monkeypatch.setattr("hypcbm_nb.commands.export", export)
+    monkeypatch.setattr("hypcbm_nb.commands.predicting.export", export)
     assert run("export", __file__).stderr == "Note: few photos\nNote: odd names\n"
 
 
@@ -164,7 +164,7 @@ def test_advice_names_only_what_a_command_can_do(tmp_path, monkeypatch):
         hc.fit_head(random.normal(size=(60, 9)), np.arange(60) % 3, 1e-4, tol=1e-9, max_rounds=1)
         resolve_precision("int8", torch.device("meta"))
 
-    monkeypatch.setattr("hypcbm_nb.commands.export", export)
+    monkeypatch.setattr("hypcbm_nb.commands.predicting.export", export)
     with warnings.catch_warnings(action="always"):
         said = run("export", __file__).stderr
     assert "did not converge" in said and "budget" in said and "max_rounds" not in said

@@ -60,7 +60,7 @@ def test_faults_are_found_shown_and_mended(faulty, tmp_path):
 
 
 def test_the_command_writes_a_sheet_that_loads(faulty, monkeypatch):
-    monkeypatch.setattr("hypcbm_nb.commands._backbone", lambda options: toys.backbone())
+    monkeypatch.setattr("hypcbm_nb.commands.given.backbone", lambda options: toys.backbone())
     monkeypatch.chdir(faulty.parent)
     result = CliRunner().invoke(main, "check photos -o findings.csv --mended out/labels.csv")
     assert result.exit_code == 0 and "looks like 'dog'" in result.output, result.output

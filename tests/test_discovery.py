@@ -171,7 +171,7 @@ def test_the_sample_is_explained_by_what_it_shows(sample):
 
 
 def test_the_command_line_writes_a_bank_and_audits_its_model(pair, tmp_path, monkeypatch):
-    monkeypatch.setattr("hypcbm_nb.commands._backbone", lambda options: pair)
+    monkeypatch.setattr("hypcbm_nb.commands.given.backbone", lambda options: pair)
     monkeypatch.setattr(hc, "load", partial(hc.load, backbone=pair))
     monkeypatch.chdir(tmp_path)
     toys.write_folder(tmp_path / "photos", photos(BIRDS))

@@ -9,14 +9,14 @@ from click.testing import CliRunner
 from PIL import Image
 
 import hypcbm_nb as hc
-from hypcbm_nb import commands
 from hypcbm_nb.cli import main
+from hypcbm_nb.commands import fitting, given
 from hypcbm_nb.correct.lessons import examples_so_far
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    monkeypatch.setattr("hypcbm_nb.commands._backbone", lambda options: spots.backbone())
+    monkeypatch.setattr("hypcbm_nb.commands.given.backbone", lambda options: spots.backbone())
     monkeypatch.chdir(tmp_path)
     return lambda line: CliRunner().invoke(main, line, catch_exceptions=False).stdout
 
@@ -58,7 +58,7 @@ def test_the_command_line_names_the_group_and_split_columns(run, tmp_path):
 
 def test_fit_prints_each_recall_and_the_majority_rate():
     truth = np.array(["good"] * 6 + ["defect"])
-    assert commands._scores(["defect", "good", "odd"], truth, np.array(["good"] * 7)).splitlines() == [
+    assert fitting._scores(["defect", "good", "odd"], truth, np.array(["good"] * 7)).splitlines() == [
         "Accuracy on 7 held-out images: 85.7%. Always saying 'good' would get 85.7%.",
         "  defect: 0 of 1 found (0%)",
         "  good: 6 of 6 found (100%)",
@@ -96,7 +96,7 @@ def test_the_later_answer_stands_however_the_example_is_given(tmp_path):
 def test_other_backbones_get_the_precision(run, tmp_path, monkeypatch):
     toys.write_folder(tmp_path / "photos", spots.images(6))
     asked, backbone = [], spots.backbone()
-    monkeypatch.setattr(commands, "_backbone", lambda options: backbone)
+    monkeypatch.setattr(given, "backbone", lambda options: backbone)
     monkeypatch.setattr(hc, "load_backbone", lambda name, **options: asked.append(options) or backbone)
     run("evaluate photos --budgets 2 --other-backbone second --precision bfloat16")
     assert asked[0]["precision"] == "bfloat16"
@@ -107,8 +107,8 @@ def test_a_launcher_without_a_local_rank_still_gives_each_rank_a_gpu(monkeypatch
     for name, value in {"cuda.is_available": True, "cuda.device_count": 2, "distributed.init_process_group": 0}.items():
         monkeypatch.setattr(f"torch.{name}", lambda *_, value=value, **__: value)
     monkeypatch.setattr("atexit.register", lambda function: None)
-    monkeypatch.setattr(commands, "Ranks", lambda group: None)
-    commands._join(options := {"device": None})
+    monkeypatch.setattr(given, "Ranks", lambda group: None)
+    given.ranks(options := {"device": None})
     assert options["device"] == "cuda:1"
 
 

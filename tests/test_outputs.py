@@ -30,7 +30,7 @@ def run(line):
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """The working folder, with photos and a model of them."""
-    monkeypatch.setattr("hypcbm_nb.commands._backbone", lambda options: spots.backbone())
+    monkeypatch.setattr("hypcbm_nb.commands.given.backbone", lambda options: spots.backbone())
     monkeypatch.setattr(hc, "load", partial(hc.load, backbone=spots.backbone()))
     monkeypatch.chdir(tmp_path)
     toys.write_folder(tmp_path / "photos", spots.images(6))

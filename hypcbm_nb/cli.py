@@ -246,6 +246,7 @@ def explain_model(**options: Any) -> None:
 @main.command()
 @shared.together(shared.data, shared.backbone, shared.common)
 @click.option("--patches/--no-patches", default=True, help="Keep the patches too, which HypCBM reads by default.")
+@click.option("--tiles", type=int, help="Keep so many tiles too, for a fit with the same --tiles.")
 def embed(**options: Any) -> None:
     """Fill the embedding cache for DATA. Under torchrun, each rank takes a share."""
     run("fitting", "embed", options)

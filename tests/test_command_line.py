@@ -1,9 +1,11 @@
 import io
+import json
 import os
 import signal
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,9 @@ import hypcbm_nb as hc
 from hypcbm_nb.backbones.embedding import embed_images
 from hypcbm_nb.backbones.encoders import resolve_precision
 from hypcbm_nb.cli import main
+from hypcbm_nb.commands.running import flags_of
 from hypcbm_nb.lifts import order
+from hypcbm_nb.widgets import app
 
 
 def run(*arguments):
@@ -171,3 +175,29 @@ def test_advice_names_only_what_a_command_can_do(tmp_path, monkeypatch):
     assert "--device 'cpu' (of hypcbm fit), or --precision 'auto'" in said and "precision=" not in said
     with pytest.warns(Warning, match="max_rounds"), pytest.raises(ValueError, match="precision='auto'"):
         export()
+
+
+@pytest.mark.parametrize(
+    ("work", "python", "command"),
+    [
+        (lambda: hc.HypCBM(toys.bank(), toys.backbone(), tau=5).fit(toys.images(4)), "Lower tau", "Give more specific"),
+        (lambda: hc.HypCBM(None, spots.backbone(), eta=0.5).fit(spots.images(4)), "matrix head", "--eta is"),
+        (lambda: hc.load_backbone("precomputed").features(toys.images(1)), "array", "--backbone"),
+    ],
+)
+def test_a_refusal_offers_a_command_none_of_pythons_arguments(work, python, command, monkeypatch):
+    monkeypatch.setattr("hypcbm_nb.commands.predicting.export", lambda **options: work())
+    said = run("export", __file__).stderr
+    assert command in said and python not in said
+    with pytest.raises(ValueError, match=python):
+        work()
+
+
+def test_the_served_page_names_flags(tmp_path, monkeypatch):
+    (status := tmp_path / "status.json").write_text(json.dumps({"notices": ["Pass tiles=1, or group=''."]}))
+    flags = flags_of(main.commands["explore"], main)
+    settings = {"folder": str(Path.cwd()), "arguments": {}, "status": str(status), "flags": flags}
+    monkeypatch.setenv("HYPCBM_APP", json.dumps(settings))
+    monkeypatch.setattr("hypcbm_nb.common.errors._COMMANDS", [])
+    monkeypatch.setattr(app, "open_session", lambda: hc.widgets.Session(spots.model(), spots.images(2, seed=1)))
+    assert app.page().session.notices == ["Pass --tiles 1 (of hypcbm fit), or --group ''."]

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 import hypcbm_nb as hc
+from hypcbm_nb.backbones.tiles import Tiled
 from hypcbm_nb.cli import main
 from hypcbm_nb.looks.recipe import Recipe
 
@@ -163,7 +164,11 @@ def test_what_cannot_be_tiled_is_refused_before_any_work(backbone, empty_cache):
     assert hc.cache_info().empty
 
 
-def test_the_command_line_takes_tiles(folder, tmp_path):
+def test_the_command_line_embeds_and_fits_tiles(folder, tmp_path, monkeypatch):
     data, out = toys.write_folder(tmp_path / "photos", spots.images(6)), tmp_path / "m.safetensors"
-    done = CliRunner().invoke(main, list(map(str, ["fit", data, "--backbone", folder, "--tiles", 4, "-o", out])))
+    options = [str(data), "--backbone", str(folder), "--tiles", "4"]
+    assert "Leave out" in CliRunner().invoke(main, ["embed", *options, "--no-patches"]).output
+    assert "18 images are embedded" in CliRunner().invoke(main, ["embed", *options]).output
+    monkeypatch.setattr(Tiled, "forward", lambda *given: pytest.fail("The tiles were embedded again."))
+    done = CliRunner().invoke(main, ["fit", *options, "-o", str(out)])
     assert done.exit_code == 0 and hc.load(out).tiles_ == 4, done.output

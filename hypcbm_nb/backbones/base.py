@@ -22,6 +22,7 @@ from .patches import grids_of
 from .stored import Features, StoredFeatures, is_large, large_array
 from .tiles import look_grids
 from ..common.devices import Array, Device, pick_device
+from ..common.errors import advice
 from ..data.load import as_images
 
 # %% ../../nbs/api/backbones/base.ipynb #1f377545
@@ -31,7 +32,13 @@ class Precomputed:
     name = tag = "precomputed"
 
     def encode(self, items: Any) -> Any:
-        raise ValueError("This backbone has no image encoder. Pass an (images, features) array instead of images.")
+        raise ValueError(
+            "This backbone has no image encoder. "
+            + advice(
+                "Pass an (images, features) array instead of images.",
+                "Only Python can give it features. Fit with another --backbone.",
+            )
+        )
 
 # %% ../../nbs/api/backbones/base.ipynb #d194184b
 def as_features(images: Any) -> Tensor | None:

@@ -23,6 +23,7 @@ from .places import without_folders
 from .sentences import PooledTextEncoder, SentenceEncoder
 from .vision import CroppedImageEncoder, HubImageEncoder
 from ..common.devices import Device
+from ..common.errors import advice
 
 # %% ../../nbs/api/backbones/sources.ipynb #2324fd72
 class Source(NamedTuple):
@@ -105,7 +106,10 @@ def load_encoders(source: Any, text: Any, device: Device, **options: Any) -> tup
     if row.takes is _is_hub_model and text is None and "resolution" not in options and has_two_towers(source):
         row = row._replace(images=PairedImageEncoder, texts=PairedTextEncoder, space="aligned", settings=_grounded)
     if callable(row.texts) and (text is not None or "resolution" in options):
-        raise ValueError(f"{source!r} has its own text encoder and resolution. Leave out text and resolution.")
+        raise ValueError(
+            f"{source!r} has its own text encoder and resolution. "
+            + advice("Leave out text and resolution.", "Leave out --resolution.")
+        )
     images = row.images(row.repository or source, device=device, **options)
     if callable(row.texts):
         same = {"precision": images.options["precision"]} if isinstance(images, PairedImageEncoder) else {}

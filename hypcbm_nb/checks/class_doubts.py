@@ -24,7 +24,7 @@ from .shortcuts import REMEDIES, find_shortcuts
 from .survey import Survey, whole_vectors
 from .wrong_labels import WrongLabels
 from ..common.devices import Array, to_numpy
-from ..common.errors import listing
+from ..common.errors import advice, listing
 from ..concepts.vocabulary import is_backdrop
 from ..data.copies import joined
 from ..data.cues import FEWEST_PHOTOS, Cue, sampled
@@ -111,7 +111,8 @@ class ClassAudit:
             names = ", ".join(f"{survey.name(each.images[0])} looks like {each.likely!r}" for each in own[:SHOWN])
             finding = (
                 f"Judged by {own[0].photos:,} photos, {len(own)} of {label!r} may be misfiled: {names}. A wrong label "
-                "teaches the wrong thing, or counts a right answer as an error. check_data shows and mends them."
+                "teaches the wrong thing, or counts a right answer as an error. "
+                f"{advice('check_data', 'hypcbm check')} shows and mends them."
             )
             shown = [row for each in own if (row := int(rows[each.images[0]])) < len(self.targets)]
             yield Row("", str(label), own[0].severity, "wrong label", finding, shown[:SHOWN])

@@ -17,6 +17,7 @@ import torch
 
 import hypcbm_nb as hc
 from ..backbones.embedding import EmbeddedImages
+from ..backbones.tiles import Tiled, check_tiles
 from ..bottleneck.examples import fingerprints
 from . import given
 from ..common.files import cache_folder
@@ -118,11 +119,14 @@ def concepts(data: str, candidates: tuple[str, ...], extend: tuple[str, ...], ou
 # %% ../../nbs/api/command_line/fitting.ipynb #3a544be0
 def embed(data: str, **options: Any) -> None:
     """Embed this rank's share of the images into the cache."""
+    if (tiles := options["tiles"]) is not None and check_tiles(tiles) > 1 and not options["patches"]:
+        raise ValueError("Tiles are made of patches. Leave out --no-patches or --tiles.")
     ranks = given.ranks(options)
     rank, size = (ranks.rank, ranks.size) if ranks else (0, 1)
     reading = {name: value for name, value in given.reading(options).items() if not name.startswith("annotations")}
     refs, backbone = as_images(data, **reading).refs[rank::size], given.backbone(options)
-    encoder = (with_patches(backbone) or backbone if options["patches"] else backbone).image_encoder
+    encoder: Any = (with_patches(backbone) or backbone if options["patches"] else backbone).image_encoder
+    encoder = Tiled(encoder, tiles) if (tiles or 1) > 1 else encoder
     counts = torch.zeros(2, dtype=torch.int64)
     for start in range(0, len(refs), 16_384):
         embedded = EmbeddedImages(encoder, refs[start : start + 16_384], skip_unreadable=True)

@@ -17,7 +17,7 @@ from .files import PathLike, existing_file
 from .limits import MAX_JSON_DEPTH, MAX_JSON_VALUES, MAX_TEXT_BYTES, check_limit
 
 # %% ../../nbs/api/common/text.ipynb #66ebf7d6
-_NAME_IT = 'name its code page, as in encoding="cp1251" (--encoding on the command line), or save it as UTF-8'
+_NAME_IT = 'name its code page, as in encoding="cp1251", or save it as UTF-8'
 
 
 # What other code pages look like in Windows-1252: words of accents alone, or signs among letters.

@@ -143,7 +143,7 @@ def discovered(
         raise ValueError(
             "No phrase that was tried is seen more often in one class than in another: the classes look alike to this "
             "backbone, or the vocabulary lacks their subject. Pass phrases as candidates=, give a bank, or "
-            "fit HypCBM with no bank, which finds looks."
+            "fit with no bank, which finds looks."
         )
     concepts, links = (
         _arranged([phrases[c] for c in chosen], shown[:, chosen]),

@@ -45,7 +45,10 @@ def filter_concepts(
         elif to_class[row].max() > class_similarity:
             dropped[row] = ("like a class", str(classes[to_class[row].argmax()]), float(to_class[row].max()))
     if len(dropped) == len(names):
-        raise ValueError("The filters drop every concept. Raise max_length or class_similarity.")
+        raise ValueError(
+            "The filters drop every concept. "
+            + advice("Raise max_length or class_similarity.", "Give shorter phrases, less like the classes' names.")
+        )
     bank = bank.remove(*(names[row] for row in dropped))
     kept: list[int] = []
     for row in np.argsort(-(vectors @ vectors.mean(0)), kind="stable").tolist():

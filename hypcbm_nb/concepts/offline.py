@@ -103,7 +103,10 @@ def _question(labels: Sequence[Any]) -> ValueError:
         hints[label] = next(iter(options))
     return ValueError(
         f"The other classes do not settle what some names mean. {'. '.join(asked)}. "
-        f"Give a bank, or choose and make one, as in generate_concepts(classes, senses={hints})."
+        + advice(
+            f"Give a bank, or choose and make one, as in generate_concepts(classes, senses={hints}).",
+            "Give a bank as --concepts.",
+        )
     )
 
 

@@ -165,7 +165,7 @@ class ImageSet:
             if not mask.any():
                 raise ValueError(
                     "Too few images or groups to hold any out; copies of a photo count as one. Add images, raise "
-                    "test_size, or name a finer column with group= ('' for none)."
+                    f"{advice('test_size', '--test-size')}, or name a finer column with group= ('' for none)."
                 )
             train, test = replace(self[~mask], splits=None), replace(self[mask], splits=None)
         return train, test

@@ -39,7 +39,7 @@ def _torchvision(kind: str, root: Path, **options: Any) -> Any:
         return getattr(torchvision.datasets, kind)(root, download=True, **options)
     except (OSError, RuntimeError) as error:
         raise DownloadError(
-            f"Cannot download {kind} ({first_line(error)}). Unpack it into '{root}', or pass its parent folder as root."
+            f"Cannot download {kind} ({first_line(error)}). Unpack it into '{root}', or give its parent as root=."
         ) from error
 
 # %% ../../nbs/api/data/named.ipynb #f4264bf5
@@ -48,7 +48,7 @@ def _published(root: Path, marker: str, what: str) -> Path:
     for pattern in (marker, f"*/{marker}"):
         if found := sorted(root.glob(pattern)):
             return found[0].parent
-    raise FileNotFoundError(f"'{root}' has no {marker}. Download {what}, unpack it and pass its folder as root.")
+    raise FileNotFoundError(f"'{root}' has no {marker}. Download {what}, unpack it and pass its folder as root=.")
 
 # %% ../../nbs/api/data/named.ipynb #8267f3ed
 def _cifar(kind: str, root: Path) -> ImageSet:

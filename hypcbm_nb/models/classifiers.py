@@ -44,7 +44,7 @@ class Pixels:
 def _assumed(size: tuple[int, int] | None) -> Pixels:
     warn(
         f"The classifier gets RGB values from 0 to 1, {'at {} × {}'.format(*size) if size else 'at full size'}. If it "
-        "was trained on others, give the same preparation as prepare= (on the command line: --size, --mean and --std)."
+        f"was trained on others, give the same preparation as {advice('prepare=', '--size, --mean and --std')}."
     )
     return Pixels(size)
 
@@ -162,7 +162,7 @@ class Classifier:
         except Exception as error:
             raise ValueError(
                 f"The classifier failed on a list of photos ({first_line(error)}). If it takes other input, give "
-                "prepare=, a function from one PIL image to that input (on the command line: --size, --mean and --std)."
+                + advice("prepare=, a function from one PIL image to that input.", "--size, --mean and --std.")
             ) from error
         return _probabilities(output, len(images))
 

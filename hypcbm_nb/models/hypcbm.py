@@ -31,7 +31,7 @@ from ..bottleneck.look_pool import grow_looks
 from ..bottleneck.scorers import ConeScorer
 from ..bottleneck.unknown import unknown_phrases
 from ..common.devices import Array
-from ..common.errors import check_choice, listing, warn
+from ..common.errors import advice, check_choice, listing, warn
 from ..concepts.bank import ConceptBank
 from ..concepts.files import load_concepts
 from ..detect.choices import choice_numbers
@@ -150,7 +150,8 @@ class HypCBM(BudgetedModel):
             or self.k is not None
             or not (self.eta == "auto" or (self.eta != "youden" and float(self.eta) >= 1))
         ):
-            raise ValueError("Looks take no k and no matrix head, and their eta is 'auto' or a number from 1.")
+            limits = advice("Looks take no k and no matrix head, and their eta", "With looks, --eta")
+            raise ValueError(f"{limits} is 'auto' or a number from 1.")
         return patched
 
     @property
@@ -188,7 +189,7 @@ class HypCBM(BudgetedModel):
         if not (kept := scored & (points.norm(dim=1) >= tau)).any():
             raise ValueError(
                 f"The norm filter drops all {len(points)} concepts: tau is {tau:g} and the largest norm is "
-                f"{float(points.norm(dim=1).max()):.3f}. Lower tau, or give more specific concepts."
+                f"{float(points.norm(dim=1).max()):.3f}. {advice('Lower tau, or give', 'Give')} more specific concepts."
             )
         k = base.k if self.k is None else float(self.k)
         parts: Any = (backbone, points[kept], points[~kept], backbone.curvature or 0.0, k)

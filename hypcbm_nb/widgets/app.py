@@ -24,6 +24,7 @@ import anywidget
 import ipywidgets
 import traitlets
 
+from ..common.errors import command_flags, take_flags, worded
 from ..common.files import bundled, write_atomically
 from ..common.progress import reporting
 from .explorer import Explorer
@@ -46,13 +47,14 @@ def page() -> Any:
     """The app's only cell. Until the server's first fit is done, it shows how that gets on."""
     settings = json.loads(os.environ["HYPCBM_APP"])
     os.chdir(settings["folder"])
+    take_flags(settings["flags"])
 
     def status() -> Any:
         return json.loads(Path(settings["status"]).read_bytes())
 
     def explorer() -> Explorer:
         session = open_session(**settings["arguments"])
-        session.notices = list(dict.fromkeys([*map(for_the_page, status()["notices"]), *session.notices]))
+        session.notices = list(dict.fromkeys(map(for_the_page, [*status()["notices"], *session.notices])))
         return Explorer(session)
 
     def poll() -> str:
@@ -60,7 +62,7 @@ def page() -> Any:
             try:
                 box.children = [explorer()]
             except (ValueError, OSError) as error:  # The kernel would only log it.
-                return f"The explorer cannot open. {error}"
+                return worded(f"The explorer cannot open. {error}")
         return str(words)
 
     return (
@@ -137,7 +139,7 @@ def _prepared(prepare: Callable[[], Sequence[str]], status: Path) -> None:
         with reporting(lambda words: tell(progress=words)):
             tell(notices=list(prepare()))
     except (ValueError, OSError) as error:
-        tell(progress=f"The fit has failed. {error}")
+        tell(progress=worded(f"The fit has failed. {error}"))
         time.sleep(2)  # The page asks every second.
         raise
 
@@ -151,10 +153,11 @@ def serve(arguments: dict[str, Any], port: int, browser: bool, prepare: Callable
     # An empty folder, because Voila also serves the files beside its notebook.
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as private:
         status = write_atomically(Path(private, "status.json"), b'{"progress": "Reading the photos"}')
+        settings = {"folder": str(Path.cwd()), "arguments": arguments, "status": str(status), "flags": command_flags()}
         environment = {
             "JUPYTER_TOKEN": token,
             "JUPYTER_PATH": os.pathsep.join(filter(None, [folder, os.environ.get("JUPYTER_PATH")])),
-            "HYPCBM_APP": json.dumps({"folder": str(Path.cwd()), "arguments": arguments, "status": str(status)}),
+            "HYPCBM_APP": json.dumps(settings),
             "HYPCBM_PROGRESS": "0",
         }
         command = [sys.executable, "-m", "voila", str(_write_app(Path(folder))), f"--port={port}", *_OPTIONS]

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..checks.data import CHECK_FIRST
-from ..common.errors import HypCBMWarning, warn
+from ..common.errors import HypCBMWarning, warn, worded
 from ..common.files import PathLike
 from ..data.dataset import ImageSet, without_unlabelled
 from ..data.load import load_images
@@ -40,9 +40,9 @@ def noting(notes: list[str]) -> Iterator[None]:
 
 # %% ../../nbs/api/widgets/opening.ipynb #b7ba755c
 def for_the_page(notice: str) -> str:
-    """A fit's warning about the photos names commands, where a page has a tab."""
+    """A message with the remedies of the page: its Checks tab, and the flags of any command that serves it."""
     advice = "Some may be misfiled, or give their class away by something beside the subject. See the Checks tab."
-    return f"{CHECK_FIRST} {advice}" if notice.startswith(CHECK_FIRST) else notice
+    return f"{CHECK_FIRST} {advice}" if notice.startswith(CHECK_FIRST) else worded(notice)
 
 # %% ../../nbs/api/widgets/opening.ipynb #41da12e7
 def remembered_split(model: Any, data: ImageSet) -> tuple[ImageSet | None, ImageSet]:

@@ -22,7 +22,7 @@ from ..bottleneck.core import Bottleneck
 from ..bottleneck.examples import Examples, answers_for, labelled
 from . import doubts
 from .class_doubts import ClassAudit, Row
-from .doubts import Doubt, strongest
+from .doubts import Doubt, in_blocks, strongest
 from ..common.errors import listing
 from ..common.names import readable
 from ..concepts.search import leads
@@ -38,7 +38,10 @@ _CROP = 0.06
 
 
 def _present(bottleneck: Bottleneck, features: Features) -> Tensor:
-    return torch.cat([bottleneck.probabilities(rows).cpu() for rows in bottleneck.scorer.blocks(features)])
+    present, start = torch.empty(len(features), len(bottleneck.concepts)), 0
+    for rows in bottleneck.scorer.blocks(features):
+        present[start : (start := start + len(rows))] = bottleneck.probabilities(rows)
+    return present
 
 
 def _covering(shown: Tensor, count: int) -> Tensor:
@@ -72,7 +75,21 @@ def _associated(bottleneck: Bottleneck, features: Features, present: Tensor) -> 
     blocks = (RegionReader().views(pair.embed(rows), lift.regions(rows)) for rows in bottleneck.scorer.blocks(features))
     found = torch.cat([leads(torch.cat([whole[:, None], regions], 1), own, rivals).cpu() for whole, regions in blocks])
     untested = [s != "phrase" or bool(alternatives(n)) for n, s in zip(names, bottleneck.scorer.sources, strict=True)]
-    yield from doubts.by_association(present, found.masked_fill(torch.tensor(untested), torch.nan))
+    found.masked_fill_(torch.tensor(untested), torch.nan)
+    yield from in_blocks(present, lambda few: doubts.by_association(present[:, few], found[:, few]))
+
+
+def _against_labels(bottleneck: Bottleneck, present: Tensor, targets: Tensor) -> Iterator[Doubt]:
+    classes, rows = bottleneck.classes.tolist(), (targets >= 0).nonzero()[:, 0]
+    links = dict(zip(bottleneck.bank.names, torch.tensor(bottleneck.bank.links(classes, quiet=True)), strict=True))
+    own = torch.stack([links.get(name, torch.zeros(len(classes), dtype=torch.bool)) for name in bottleneck.concepts])
+
+    def check(few: slice) -> list[Doubt]:
+        part = present[rows, few], targets[rows]
+        return [*doubts.tracks_a_class(*part, classes), *doubts.against_links(*part, own[few], classes)]
+
+    if len(targets[rows].unique()) > 1:
+        yield from (doubt._replace(images=rows[doubt.images].tolist()) for doubt in in_blocks(present, check))
 
 # %% ../../nbs/api/checks/audit.ipynb #2b7608c8
 _COLUMNS = ["class" if name == "label" else name for name in Row._fields]
@@ -133,21 +150,16 @@ def audit(
     if not (isinstance(probes, numbers.Integral) and probes >= 0):
         raise ValueError(f"probes, the number of images to flip and crop, must be 0 or more, not {probes!r}.")
     data, targets = _read(bottleneck, X, y)
-    features, names, classes = bottleneck.stored(data), bottleneck.concepts, bottleneck.classes.tolist()
-    present, known = _present(bottleneck, features), targets >= 0
-    found = [*doubts.never_or_always(present), *doubts.repeats(present, names)]
-    found += _associated(bottleneck, features, present)
-    images = data if isinstance(data, ImageSet) else None
+    features, names, images = bottleneck.stored(data), bottleneck.concepts, data if isinstance(data, ImageSet) else None
+    # Before the probabilities are held, since each of the two needs much memory.
     rows = ClassAudit(bottleneck, features, targets.numpy(), images, training, banned).rows(probes)
-    if len(targets[known].unique()) > 1:
-        links = dict(zip(bottleneck.bank.names, torch.tensor(bottleneck.bank.links(classes, quiet=True)), strict=True))
-        own = torch.stack([links.get(name, torch.zeros(len(classes), dtype=torch.bool)) for name in names])
-        part, places = (present[known], targets[known]), known.nonzero()[:, 0]
-        for doubt in (*doubts.tracks_a_class(*part, classes), *doubts.against_links(*part, own, classes)):
-            found.append(doubt._replace(images=places[doubt.images].tolist()))
+    present = _present(bottleneck, features)
+    found = [*in_blocks(present, lambda few: doubts.never_or_always(present[:, few])), *doubts.repeats(present, names)]
+    found += [*_associated(bottleneck, features, present), *_against_labels(bottleneck, present, targets)]
     if isinstance(data, ImageSet):
         if data.annotations is not None:
-            found += doubts.against_annotations(present, answers_for(data.annotations, names))
+            answers = answers_for(data.annotations, names)
+            found += in_blocks(present, lambda few: doubts.against_annotations(present[:, few], answers[:, few]))
         found += _probed(bottleneck, data, present, probes) if probes else []
     found = [doubt for doubt in found if _matters(bottleneck, doubt)]
     table = pd.DataFrame([*rows, *_concept_rows(names, found, present)], columns=_COLUMNS)

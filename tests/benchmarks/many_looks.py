@@ -19,6 +19,7 @@ import world
 from many_images import CLASSES, write
 
 import hypcbm_nb as hc
+from hypcbm_nb.widgets.looking import TABS
 
 
 class Patches:
@@ -54,6 +55,17 @@ def peak():
     return next(int(line.split()[1]) for line in lines if "VmHWM" in line) * 1024 / 1e9
 
 
+def explored(model, data):
+    """Open it on a fifth of the photos with the rest in its grid, draw every tab, run its checks and ban a look."""
+    session = hc.widgets.Explorer(model, data[::5]).session
+    session.checking.run_checks()
+    session.editing.ban(model.concepts_[int(model.coef_[0].argmax())])
+    session.grid.filter("doubt", "not sure")
+    for tab in TABS:
+        session.looking.open_tab(tab)
+    assert len(session.album.given) == len(data) and model.edits_
+
+
 def run(count, options, scratch):
     os.environ["HYPCBM_CACHE"] = str(scratch / "cache")
     warnings.simplefilter("ignore", hc.HypCBMWarning)
@@ -61,11 +73,11 @@ def run(count, options, scratch):
     backbone = hc.load_backbone(encoder, text=world.Phrases(), aligned=True, lift="grounded", device="cpu")
     (folder := scratch / "data").mkdir()
     write("files", count, folder, None)
-    model, found = hc.HypCBM(None, backbone), []
+    model = hc.HypCBM(None, backbone)
 
     def step(name, work):
         start, result = time.process_time(), work()
-        found.append(f"{name} {time.process_time() - start:.1f} s, {peak():.2f} GB")
+        print(f"  {name}: {time.process_time() - start:.1f} s, {peak():.2f} GB", flush=True)
         return result
 
     data = step("load", lambda: hc.load_images(folder))
@@ -74,7 +86,8 @@ def run(count, options, scratch):
     accuracy = step("predict", lambda: np.mean(model.predict(data) == data.labels))
     step("check_data", lambda: hc.check_data(data, backbone=backbone))
     step("audit", lambda: model.audit(data, probes=0))
-    print(f"{count:,} photos, {len(model.concepts_)} looks, accuracy {accuracy:.1%}: {'; '.join(found)}", flush=True)
+    step("explorer", lambda: explored(model, data))
+    print(f"{count:,} photos, {len(model.concepts_)} looks, accuracy {accuracy:.1%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -78,7 +78,9 @@ def project(points: Tensor) -> Projection:
     flat = torch.cat([(normalize(rows.cpu().double()) - unit.mean(0)) @ axes for rows in points.split(4096)])
     angles, sampled = (torch.atan2(*rows.T.flip(0)) for rows in (flat, centred @ axes))
     radii = 0.8 - 0.55 * (norms.max() - norms) / (norms.max() - norms.min()).clamp_min(1e-3)
-    a, b = torch.triu_indices(min(len(unit), 300), min(len(unit), 300), 1) * max(1, len(unit) // 300)
-    ranks = torch.stack([(unit[a] * unit[b]).sum(1), (sampled[a] - sampled[b]).cos()]).argsort(1).argsort(1)
+    rows = torch.arange(min(len(unit), 300)) * max(1, len(unit) // 300)
+    a, b = torch.triu_indices(len(rows), len(rows), 1)
+    cosines = (unit[rows] @ unit[rows].T)[a, b], (sampled[rows[a]] - sampled[rows[b]]).cos()
+    ranks = torch.stack(cosines).argsort(1).argsort(1)
     agreement = float(ranks.double().corrcoef()[0, 1]) if len(a) > 2 else 1.0
     return Projection(torch.polar(radii, angles).tolist(), agreement, unit.mean(0), axes, float(norms.max()))

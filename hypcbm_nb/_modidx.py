@@ -643,8 +643,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'hypcbm_nb/backbones/tiles.py'),
                                            'hypcbm_nb.backbones.tiles.Tiled.name': ( 'api/backbones/tiles.html#tiled.name',
                                                                                      'hypcbm_nb/backbones/tiles.py'),
-                                           'hypcbm_nb.backbones.tiles.Tiled.network': ( 'api/backbones/tiles.html#tiled.network',
-                                                                                        'hypcbm_nb/backbones/tiles.py'),
                                            'hypcbm_nb.backbones.tiles.Tiled.prepare': ( 'api/backbones/tiles.html#tiled.prepare',
                                                                                         'hypcbm_nb/backbones/tiles.py'),
                                            'hypcbm_nb.backbones.tiles._Cut': ( 'api/backbones/tiles.html#_cut',

@@ -14,6 +14,7 @@ from test_paired_models import write_model
 import hypcbm_nb as hc
 from hypcbm_nb.backbones.paired import PairedImageEncoder
 from hypcbm_nb.backbones.patches import DinoPatches
+from hypcbm_nb.backbones.tiles import untiled
 from hypcbm_nb.cli import main
 from hypcbm_nb.looks.recipe import Recipe
 from hypcbm_nb.storage.onnx_graph import Graph
@@ -36,6 +37,11 @@ def forbid(patch, kind, method):
     patch.setattr(kind, method, lambda *given: pytest.fail(f"{kind.__name__} was used."))
 
 
+def networks(model):
+    """How many an export would hold."""
+    return len(untiled(Graph(model.bottleneck_).encoder).network)
+
+
 def answers(model, X):
     return np.column_stack([model.predict_proba(X), model.concept_proba(X), model.novelty(X)])
 
@@ -50,7 +56,7 @@ def test_predictions_are_those_of_both_encoders(fitted, tmp_path, monkeypatch, e
         found, why, _ = answers(model, test), model.explain(test[0]), model.score(test)
         done = CliRunner().invoke(main, ["predict", str(file), str(folder), "--explain", "--device", "cpu"])
         assert done.exit_code == 0 and "familiar" in done.output, done.output
-        assert len(Graph(model.bottleneck_).network) == 1
+        assert networks(model) == 1
     assert len(hc.cache_info()) == 1
     # The zeros have reached no cache that is read for SigLIP's numbers.
     both = model.backbone_.features(test)
@@ -71,9 +77,9 @@ def test_a_phrase_brings_siglip_back(fitted):
     before = answers(model, test)
     model.teach("a red spot", yes=TRAIN[TRAIN.labels == "rust"], no=TRAIN[TRAIN.labels == "healthy"])
     assert np.allclose(answers(model, test), answers(model, model.backbone_.features(test)), atol=1e-4)
-    assert len(Graph(model.bottleneck_).network) == 2
+    assert networks(model) == 2
     model.undo()
-    assert np.allclose(answers(model, test), before, atol=1e-4) and len(Graph(model.bottleneck_).network) == 1
+    assert np.allclose(answers(model, test), before, atol=1e-4) and networks(model) == 1
 
 
 def test_novelty_that_was_measured_with_siglip_still_gets_it(fitted):

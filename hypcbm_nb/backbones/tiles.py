@@ -12,7 +12,7 @@ import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
@@ -133,11 +133,6 @@ class Tiled:
     def mosaic(self) -> Mosaic:
         """Where a row has the tiles' patches."""
         return Mosaic(max(grid.end for grid in self.grids), self.count, self.grids[0])
-
-    @property
-    def network(self) -> torch.nn.Module:
-        """The frozen networks."""
-        return cast(torch.nn.Module, self.coarse.network)
 
     def prepare(self, image: Image.Image) -> _Cut:
         """The whole picture and its tiles, as their encoders take them."""

@@ -2,7 +2,8 @@
 
 python tests/benchmarks/runtimes.py VOC4
 
-For their rows it needs `pip install --no-deps openvino torchao`, which leaves out OpenVINO's telemetry.
+More rows need `pip install --no-deps openvino nncf torchao` and `pip install pydot tabulate`, which leaves out
+OpenVINO's telemetry. Its 8 bits are calibrated on other photos than those that are timed.
 The others give only the whole picture's vector; ours gives the patches too, and normalises the pixels.
 """
 
@@ -34,33 +35,48 @@ class Pooled(torch.nn.Module):
         return self.tower(pixel_values=pixels.to(next(self.parameters()).dtype)).pooler_output.float()
 
 
-def runtimes(network, encoder, example, folder):
+def runtimes(network, encoder, calibration, folder):
     mean, std = (torch.tensor(values)[:, None, None] for values in (encoder.mean, encoder.std))
     yield "transformers, bfloat16", copy.deepcopy(network).bfloat16()
     yield "ours, int8", lambda pixels: encoder.forward(list(255 * (pixels * std + mean)))[:, : encoder.width]
-    torch.onnx.export(network, (example,), folder / "float.onnx", input_names=["pixels"], dynamo=False)
+    torch.onnx.export(network, calibration[:1], folder / "float.onnx", input_names=["pixels"], dynamo=False)
     quantize_dynamic(folder / "float.onnx", folder / "int8.onnx", op_types_to_quantize=["MatMul"], per_channel=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(folder / "int8.onnx", options)
     yield "ONNX Runtime, int8", lambda pixels: session.run(None, {"pixels": pixels.numpy()})[0]
-    if not (find_spec("openvino") and find_spec("torchao")):
-        return
-    import openvino
-    from torchao.quantization import Int8DynamicActivationInt8WeightConfig, quantize_
+    if find_spec("openvino") and find_spec("nncf"):
+        yield from openvino_runtimes(folder / "float.onnx", calibration)
+    if find_spec("torchao"):
+        from torchao.quantization import Int8DynamicActivationInt8WeightConfig, quantize_
 
-    compiled = openvino.Core().compile_model(folder / "float.onnx", "CPU", {"INFERENCE_NUM_THREADS": 1})
-    yield "OpenVINO, in the format that it picks", lambda pixels: compiled(pixels.numpy())[0]
-    quantized = copy.deepcopy(network)
-    quantize_(quantized.tower.encoder, Int8DynamicActivationInt8WeightConfig())
-    yield "torch.compile with torchao, int8", torch.compile(quantized)
+        quantized = copy.deepcopy(network)
+        quantize_(quantized.tower.encoder, Int8DynamicActivationInt8WeightConfig())
+        yield "torch.compile with torchao, int8", torch.compile(quantized)
+
+
+def openvino_runtimes(file, calibration):
+    import nncf
+    import openvino
+
+    core, photos = openvino.Core(), nncf.Dataset([batch.numpy() for batch in calibration])
+    models = {
+        "in the format that it picks": core.read_model(file),
+        "int8, calibrated": nncf.quantize(
+            core.read_model(file), photos, model_type=nncf.ModelType.TRANSFORMER, subset_size=len(calibration)
+        ),
+    }
+    for name, model in models.items():
+        compiled = core.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": 1})
+        yield f"OpenVINO, {name}", lambda pixels, compiled=compiled: compiled(pixels.numpy())[0]
 
 
 def compare(network, encoder, photos, folder):
     """The runtimes take turns, since a shared machine's speed drifts."""
     mean, std = (torch.tensor(values)[:, None, None] for values in (encoder.mean, encoder.std))
     batches = ((torch.stack([*map(encoder.prepare, photos)]) / 255 - mean) / std).split(BATCH)
-    exact, runs = torch.cat([network(batch) for batch in batches]), dict(runtimes(network, encoder, batches[0], folder))
+    batches, runs = batches[::2], dict(runtimes(network, encoder, batches[1::2], folder))
+    exact = torch.cat([network(batch) for batch in batches])
     times, cosines = {name: [] for name in runs}, {}
     for name in list(runs) * 4:
         start = time.process_time()
@@ -72,7 +88,7 @@ def compare(network, encoder, photos, folder):
 
 
 def main(voc, folder):
-    photos = list(hc.load_images(sorted(voc.rglob("*.jpg"))[::20][:12]))
+    photos = list(hc.load_images(sorted(voc.rglob("*.jpg"))[::40][:24]))
     encoders = {MODEL: hc.load_backbone(precision="int8", device="cpu").image_encoder, DINO: DinoPatches(DINO, "int8")}
     for name, encoder in encoders.items():
         print(name)

@@ -26,11 +26,11 @@ BUDGETS, SEEDS, TREE = (1, 2, 5), range(3), growth._nodes
 looks.OPTIONS = argparse.Namespace(develop=False, photos=50)
 
 
-def flat(rounds, directions, photos, groups, least, recipe, seed):
-    """As many groups as the tree has nodes, around random patches that k-means moves for some `rounds`."""
+def flat(rounds, share, directions, photos, groups, least, recipe, seed):
+    """A `share` as many groups as the tree has nodes, around random patches that k-means moves for some `rounds`."""
     counts, nodes = Counter(origin for *_, origin in TREE(directions, photos, groups, least, recipe, seed)), []
-    for origin, count in counts.items():
-        points = directions[rows := groups[origin]]
+    for origin, most in counts.items():
+        points, count = directions[rows := groups[origin]], max(2, round(share * most))
         centres = points[torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed))[:count]]
         if rounds:
             means = KMeans(count, init=centres.numpy(), max_iter=rounds, tol=1e-3).fit(points.numpy())
@@ -41,12 +41,18 @@ def flat(rounds, directions, photos, groups, least, recipe, seed):
     return nodes
 
 
-KINDS = {"tree": TREE, "flat k-means": functools.partial(flat, 10), "random patches": functools.partial(flat, 0)}
+KINDS = {
+    "tree": {"_nodes": TREE},
+    "tree with no class leaves": {"_class_leaves": lambda *_: []},
+    "flat k-means": {"_nodes": functools.partial(flat, 10, 1)},
+    "flat k-means, an eighth as many": {"_nodes": functools.partial(flat, 10, 1 / 8)},
+    "random patches": {"_nodes": functools.partial(flat, 0, 1)},
+}
 
 
 @contextlib.contextmanager
 def grown_by(kind):
-    with patch.object(growth, "_nodes", KINDS[kind]):
+    with patch.multiple(growth, **KINDS[kind]):
         yield
 
 
@@ -114,7 +120,7 @@ def autoencoder(name, width=1024, active=8):
             optimiser.step()
         with torch.no_grad():
             X, held = (torch.stack([codes(photo).amax(0) for photo in part]) for part in (seen, unseen))
-        heads = fit_path(X, targets, BUDGETS, positive=True, sample_weight=model.training_.fair_weights)
+        heads = fit_path(X, targets, BUDGETS, positive=True, prune=True, sample_weight=model.training_.fair_weights)
         scores.append([(model.classes_[heads[b].logits(held).argmax(1)] == test.labels).mean() for b in BUDGETS])
     return in_words(scores)
 

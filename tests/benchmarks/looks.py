@@ -2,8 +2,8 @@
 
 python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--no-prune] [--photos N] [--out FOLDER]
 
-The measures are accuracy, covering, hierarchy, names, sticker, seeds, precision and sheets. The sets are leaves,
-cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With --develop, a quarter of the
+The measures are accuracy, covering, hierarchy, answers, names, sticker, seeds, precision, bits and sheets. The sets are
+leaves, cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With --develop, a quarter of the
 training photos stands in for the test photos.
 """
 
@@ -19,8 +19,10 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import distance_transform_edt
 from scipy.stats import binomtest
 from sklearn.metrics import log_loss
+from torch.nn.functional import normalize
 
 import hypcbm_nb as hc
+from hypcbm_nb.evaluate.hierarchy import matched_threshold, pooled_consistency
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 SPECIES = {"birds": slice(20), "other-birds": slice(40, 60), "all-birds": slice(None)}
@@ -88,7 +90,8 @@ def accuracy(name):
     loss = log_loss(test.labels, model.predict_proba(test), labels=model.classes_)
     return (
         f"{share(model.predict(test) == test.labels)}; log loss {loss:.2f}; {probes(model, train, test)}; a seen "
-        f"reason for the true class {share(reasons)}; {len(model.concepts_)} concepts, in the head by grid {dict(sources)}"
+        f"reason for the true class {share(reasons)}; {len(model.concepts_)} concepts, in the head by grid "
+        f"{dict(sources)}"
     )
 
 
@@ -121,18 +124,38 @@ def covering(name):
 
 
 def hierarchy(name):
-    model, test = fitted(name), parts_of(name)[1]
-    pairs = [(child, above) for child in model.concepts_ for above in model.tree_.parents(child) if above != "backdrop"]
-    cones = hc.evaluate.consistency(model, test, pairs=pairs).iloc[0]
+    """The control keeps each look's axis, and gives all of them one width, at which as many are seen."""
+    model, test = fitted(name), some(parts_of(name)[1], 500)
+    scorer, place = model.bottleneck_.scorer, model.concepts_.index
+    pairs = [(place(c), place(up)) for c in model.concepts_ for up in model.tree_.parents(c) if up != "backdrop"]
+    seen = torch.tensor(model.concept_proba(test) >= 0.5)
+    plain = torch.zeros_like(seen)
+    for block in scorer.homes.unique().tolist():
+        own, space, grid = scorer.homes == block, scorer.spaces[block], scorer.grids[block]
+        axes = normalize(scorer.points[own][:, scorer.coordinates(block)])
+        blocks = model.backbone_.stored(test).split(32)
+        cosines = torch.cat([(space.points(grid.of(rows)) @ axes.T).amax(1) for rows in blocks])
+        plain[:, own] = cosines > matched_threshold(cosines, seen[:, own])
+    (_, chance, kappa), control = (pooled_consistency(each, *zip(*pairs, strict=True)) for each in (seen, plain))
     used = np.flatnonzero(model.coef_.any(0))
     depth = np.median([len(set(model.tree_.ancestors(model.concepts_[column])) - {"backdrop"}) for column in used])
-    seen = pd.DataFrame(model.concept_proba(test)[:, used] >= 0.5).groupby(test.labels).mean()
-    classes = (seen >= 0.25).sum()
+    classes = (pd.DataFrame(seen[:, used].numpy()).groupby(test.labels).mean() >= 0.25).sum()
     return (
-        f"kappa {cones.kappa:.3f} (consistency {cones.consistency:.3f}, chance {cones.chance:.2f}), median ancestors "
-        f"{depth:g}; a head's look is seen in a quarter of the photos of {classes.mean():.1f} classes, and "
-        f"{(classes <= 1).mean():.0%} in one at most"
+        f"kappa {kappa:.3f} (chance {chance:.2f}), with one width {control[2]:.3f}; median ancestors {depth:g}; "
+        f"a head's look is seen in a quarter of the photos of {classes.mean():.1f} classes"
     )
+
+
+def answers(name):
+    """In each photo that the model gets wrong, the wrong class's top reason is silenced."""
+    model, test = fitted(name), parts_of(name)[1]
+    wrong = some(test[model.predict(test) != test.labels], 200)
+    weights, fixed = model.coef_[np.searchsorted(model.classes_, model.predict(wrong))], {True: [], False: []}
+    for row, column in enumerate((model.transform(wrong) * weights).argmax(1)):
+        for branch, marks in fixed.items():
+            after = model.intervene(wrong[row], {model.concepts_[column]: 0}, propagate=branch)
+            marks.append(after.label == wrong.labels[row])
+    return f"errors fixed with its branch {share(fixed[True])}, alone {share(fixed[False])}"
 
 
 REGIONS = dict.fromkeys(["beak", "crown", "forehead", "eye", "nape", "throat"], "head")
@@ -210,6 +233,20 @@ def precision(name):
     )
 
 
+def bits(name):
+    """What a smaller cache would cost: the default's fit, given patches that are rounded to fewer levels."""
+    model, test, lines = fitted(name), some(parts_of(name)[1], 250), []
+    exact, used = model.backbone_.stored(test).to(), model.coef_.any(0)
+    seen = model.concept_proba(exact)[:, used] >= 0.5
+    for count in (4, 2):
+        rounded, levels = exact.clone(), 2 ** (count - 1) - 1
+        for grid in model.backbone_.image_encoder.grids:
+            grid.of(rounded).mul_(levels).round_().div_(levels)
+        kept = (model.concept_proba(rounded)[:, used] >= 0.5)[seen].mean()
+        lines.append(f"{count} bits: accuracy {model.score(rounded, test.labels):.1%}, {kept:.0%} of seen looks stay")
+    return f"8 bits: accuracy {model.score(test):.1%}; " + "; ".join(lines)
+
+
 def sheets(name):
     """A picture to read: each photo with its top reason marked, beside that reason's crops."""
     model, photos = fitted(name), some(parts_of(name)[1], 30)
@@ -227,7 +264,9 @@ def sheets(name):
     return file
 
 
-MEASURES = {each.__name__: each for each in (accuracy, covering, hierarchy, names, sticker, precision, sheets)}
+MEASURES = {
+    each.__name__: each for each in (accuracy, covering, hierarchy, answers, names, sticker, precision, bits, sheets)
+}
 MEASURES["seeds"] = functools.partial(agreement, seed=1)
 
 if __name__ == "__main__":

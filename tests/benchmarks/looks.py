@@ -27,6 +27,7 @@ from hypcbm_nb.evaluate.hierarchy import matched_threshold, pooled_consistency
 DATA = Path(__file__).parents[3] / "shared" / "data"
 SPECIES = {"birds": slice(20), "other-birds": slice(40, 60), "all-birds": slice(None)}
 ABSENCES = {"healthy"}
+SETTINGS = {"budget": 5}
 
 
 @functools.cache
@@ -44,8 +45,7 @@ def parts_of(name):
 
 @functools.cache
 def fitted(name, seed=0, precision=None):
-    backbone = hc.load_backbone(OPTIONS.backbone, precision=precision)
-    return hc.HypCBM(None, backbone, budget=5, prune=OPTIONS.prune, random_state=seed).fit(parts_of(name)[0])
+    return hc.HypCBM(None, hc.load_backbone(precision=precision), random_state=seed, **SETTINGS).fit(parts_of(name)[0])
 
 
 def share(marks):
@@ -274,11 +274,11 @@ if __name__ == "__main__":
     parser.add_argument("measures")
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--develop", action="store_true")
-    parser.add_argument("--prune", action=argparse.BooleanOptionalAction, default=hc.HypCBM().prune)
-    parser.add_argument("--backbone")
+    parser.add_argument("--no-prune", dest="prune", action="store_false")
     parser.add_argument("--photos", type=int, default=100)
     parser.add_argument("--out", default=".")
     OPTIONS = parser.parse_args()
+    SETTINGS["prune"] = OPTIONS.prune
     for chosen in OPTIONS.sets:
         for measure in OPTIONS.measures.split(","):
             print(f"{chosen} {measure}: {MEASURES[measure](chosen)}", flush=True)

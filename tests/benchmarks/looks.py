@@ -1,10 +1,10 @@
-"""The default model, with no bank, at budget 5, on the data beside the checkout.
+"""The default model, with no bank, on the data beside the checkout.
 
-python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--no-prune] [--photos N] [--out FOLDER]
+python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--budget N] [--no-prune] [--photos N]
 
-The measures are accuracy, covering, hierarchy, answers, names, sticker, seeds, precision, bits and sheets. The sets are
-leaves, cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With --develop, a quarter of the
-training photos stands in for the test photos.
+The measures are accuracy, probes, covering, hierarchy, answers, names, sticker, seeds, precision, bits and sheets. The
+sets are leaves, cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With --develop, a
+quarter of the training photos stands in for the test photos. Sheets are written to --out.
 """
 
 import argparse
@@ -18,7 +18,10 @@ import torch
 from PIL import Image, ImageDraw
 from scipy.ndimage import distance_transform_edt
 from scipy.stats import binomtest
+from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from torch.nn.functional import normalize
 
 import hypcbm_nb as hc
@@ -68,28 +71,30 @@ def some(data, count):
     return data[np.sort(np.random.default_rng(0).permutation(len(data))[:count])]
 
 
-def probes(model, train, test):
-    """Linear probes on the whole picture: SigLIP 2's vector, and DINOv2's class token from the same pixels."""
-    found = {"SigLIP 2": hc.baselines.LinearProbe().fit(train).score(test)}
-    if grids := getattr(model.backbone_.image_encoder, "grids", None):
-        columns = slice(grids[0].start - grids[0].width, grids[0].start)
-        seen, unseen = (
-            torch.cat([rows[:, columns].clone() for rows in model.backbone_.stored(part).split(32)])
-            for part in (train, test)
-        )
-        found["DINOv2"] = (
-            hc.baselines.LinearProbe(None, "precomputed").fit(seen, train.labels).score(unseen, test.labels)
-        )
-    return ", ".join(f"{name} probe {value:.1%}" for name, value in found.items())
+def probes(name):
+    """scikit-learn's logistic regression on SigLIP 2's vector of the whole picture, and on DINOv2's class token."""
+    (train, test), found = parts_of(name), []
+    backbone = hc.HypCBM().backbone_for(train)
+    dino, siglip = backbone.image_encoder.grids
+    columns = np.r_[: siglip.width, dino.start - dino.width : dino.start]
+    seen, unseen = (
+        torch.cat([rows[:, columns] for rows in backbone.stored(part).split(32)]).split(siglip.width, 1)
+        for part in (train, test)
+    )
+    for encoder, known, new in zip(("SigLIP 2", "DINOv2"), seen, unseen, strict=True):
+        search = LogisticRegressionCV(Cs=[0.01, 0.1, 1, 10], cv=4, scoring="neg_log_loss", max_iter=300)
+        probe = make_pipeline(StandardScaler(), search).fit(normalize(known).numpy(), train.labels)
+        found.append(f"{encoder} {share(probe.predict(normalize(new).numpy()) == test.labels)}")
+    return "; ".join(found)
 
 
 def accuracy(name):
-    model, (train, test) = fitted(name), parts_of(name)
+    model, test = fitted(name), parts_of(name)[1]
     reasons = [reason is not None for reason in top_reasons(model, present(test))]
     sources = Counter(model.bottleneck_.scorer.homes[model.coef_.any(0)].tolist())
     loss = log_loss(test.labels, model.predict_proba(test), labels=model.classes_)
     return (
-        f"{share(model.predict(test) == test.labels)}; log loss {loss:.2f}; {probes(model, train, test)}; a seen "
+        f"{share(model.predict(test) == test.labels)}; log loss {loss:.2f}; a seen "
         f"reason for the true class {share(reasons)}; {len(model.concepts_)} concepts, in the head by grid "
         f"{dict(sources)}"
     )
@@ -265,7 +270,8 @@ def sheets(name):
 
 
 MEASURES = {
-    each.__name__: each for each in (accuracy, covering, hierarchy, answers, names, sticker, precision, bits, sheets)
+    each.__name__: each
+    for each in (accuracy, probes, covering, hierarchy, answers, names, sticker, precision, bits, sheets)
 }
 MEASURES["seeds"] = functools.partial(agreement, seed=1)
 
@@ -274,11 +280,12 @@ if __name__ == "__main__":
     parser.add_argument("measures")
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--develop", action="store_true")
+    parser.add_argument("--budget", type=int, default=hc.HypCBM().budget)
     parser.add_argument("--no-prune", dest="prune", action="store_false")
     parser.add_argument("--photos", type=int, default=100)
     parser.add_argument("--out", default=".")
     OPTIONS = parser.parse_args()
-    SETTINGS["prune"] = OPTIONS.prune
+    SETTINGS.update(budget=OPTIONS.budget, prune=OPTIONS.prune)
     for chosen in OPTIONS.sets:
         for measure in OPTIONS.measures.split(","):
             print(f"{chosen} {measure}: {MEASURES[measure](chosen)}", flush=True)

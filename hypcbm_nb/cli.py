@@ -38,7 +38,7 @@ def demo(**options: Any) -> None:
 @shared.patches
 @click.option("--tiles", type=int, help="Find looks in so many tiles, up to 48. By default they are tried if needed.")
 @click.option("--examples", is_flag=True, help="Put crops of the training photos in the file, to show each look.")
-@click.option("--prune/--no-prune", default=None, help="Cut the head down from a larger one, as by default, or not.")
+@click.option("--prune", is_flag=True, help="Cut the head down from a larger one.")
 @shared.risk
 @shared.split
 @click.option("--out", "-o", default="model.safetensors")

@@ -85,9 +85,7 @@ def test_open_clip_matches_its_own_output(tmp_path, route, train):
     assert torch.allclose(backbone.encode_images([picture]), images, atol=1e-5)
     assert torch.allclose(backbone.encode_text(["a dog"]), texts, atol=1e-5)
     for lift in ("exp", "label-free", "labels"):
-        model = hc.HypCBM(toys.bank(), hc.load_backbone(source, lift=lift), budget=5, budgets=(), prune=False).fit(
-            train
-        )
+        model = hc.HypCBM(toys.bank(), hc.load_backbone(source, lift=lift), budget=5, budgets=()).fit(train)
         loaded = hc.load(model.save(tmp_path / "model.safetensors"))
         assert model.score(train) > 0.5 and np.array_equal(loaded.predict_proba(train), model.predict_proba(train))
 

@@ -33,9 +33,9 @@ def test_fit_predict_report_and_evaluate(tiny_vit, train, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     toys.write_folder(tmp_path / "photos", train).joinpath("cat/000 =bad.png").write_text("no")
     options = ["--backbone", tiny_vit, "--concepts", toys.bank().save("bank.xlsx")]
-    fit = run("fit", "photos", *options, "--no-prune", "-o", "m.safetensors")
+    fit = run("fit", "photos", *options, "--prune", "-o", "m.safetensors")
     assert fit.exit_code == 0 and "Accuracy on 24 held-out" in fit.stdout and "Skipped 1 files" in fit.stderr
-    assert not hc.load("m.safetensors").prune
+    assert hc.load("m.safetensors").prune
     assert "=bad.png" in run("predict", "m.safetensors", "photos").stderr
     table = pd.read_csv(io.StringIO(run("predict", "m.safetensors", "photos", "--skip-unreadable", "--explain").stdout))
     good = table.dropna(subset="label")

@@ -1,7 +1,6 @@
 """Pruned heads, against scikit-learn's fits on every subset of the columns."""
 
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,9 +76,3 @@ def test_a_model_stays_pruned_through_saving_budgets_and_edits(train, tmp_path):
     assert not model.coef_[:, model.concepts_.index(strongest)].any()
     model.undo()
     assert np.array_equal(model.coef_, before)
-
-
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_released_model_keeps_the_elastic_net_that_it_was_fitted_with(version):
-    file = Path(__file__).parent / "fixtures" / f"format-{version}" / "HypCBM.safetensors"
-    assert hc.HypCBM().prune and not hc.load(file, backbone=toys.backbone()).prune

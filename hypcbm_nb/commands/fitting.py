@@ -55,7 +55,7 @@ def fit(
 ) -> None:
     """Fit, save, and report the held-out accuracy."""
     check_output(out, (), given.inputs(options, data, *concepts), options["overwrite"])
-    if options.get("prune") and kind != "hypcbm":
+    if (prune := options.get("prune", False)) and kind != "hypcbm":
         raise ValueError("SupCBM has no sparse head to prune. Leave out --prune.")
     if options.get("looks") and kind != "hypcbm":
         raise ValueError("SupCBM's concepts are phrases. Leave out --looks.")
@@ -70,8 +70,7 @@ def fit(
         model = hc.HypCBM(
             bank, backbone, given.number(options["budget"]), eta if eta.isalpha() else given.numbers(eta)[0]
         )
-        model.set_params(looks=options.get("looks") or None, patches=options.get("patches", True))
-        model.set_params(prune=options.get("prune") is not False)
+        model.set_params(prune=prune, looks=options.get("looks") or None, patches=options.get("patches", True))
         model.set_params(tiles="auto" if options.get("tiles") is None else options["tiles"])
     model.set_params(random_state=options["seed"], device=options["device"], risk=options.get("risk"))
     model = fit_together(model, train, ranks) if ranks else model.fit(train)

@@ -41,8 +41,7 @@ class BudgetedModel(ConceptModel):
     class_weight : "auto", dict, "balanced" or None
         "auto" makes a rare class count two thirds as much as the largest. The others are as in scikit-learn.
     prune : bool
-        Cut each head down from a larger one, as `HypCBM` does by default. That is more accurate at a small budget, and
-        slower. `False` is the papers' elastic net.
+        Cut each head down from a larger one. With many images and classes, that is more accurate at a small budget.
 
     Attributes
     ----------

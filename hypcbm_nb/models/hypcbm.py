@@ -94,7 +94,6 @@ class HypCBM(BudgetedModel):
 
     eta: float | str = "auto"
     _: KW_ONLY
-    prune: bool = True
     k: float | None = None
     tau: float | None = None
     eta_text: Any = None

@@ -49,9 +49,6 @@ def read_format1(record: dict[str, Any], tensors: dict[str, Tensor], backbone: B
     state = {name.removeprefix("state."): value for name, value in tensors.items()}
     method, scorer = record["model"].lower(), _scorer(record, state, backbone)
     parameters = {key: dict(v["pairs"]) if isinstance(v, dict) else v for key, v in record["parameters"].items()}
-    if method == "hypcbm":
-        # An edit must refit the kind of head that was stored.
-        parameters["prune"] = False
     bottleneck = Bottleneck(
         scorer,
         ConceptScale(state["low"], state["high"], state["class_means"], scorer.threshold, scorer.signed),

@@ -120,7 +120,7 @@ def autoencoder(name, width=1024, active=8):
             optimiser.step()
         with torch.no_grad():
             X, held = (torch.stack([codes(photo).amax(0) for photo in part]) for part in (seen, unseen))
-        heads = fit_path(X, targets, BUDGETS, positive=True, prune=True, sample_weight=model.training_.fair_weights)
+        heads = fit_path(X, targets, BUDGETS, positive=True, sample_weight=model.training_.fair_weights)
         scores.append([(model.classes_[heads[b].logits(held).argmax(1)] == test.labels).mean() for b in BUDGETS])
     return in_words(scores)
 

@@ -1,14 +1,24 @@
 """The default model, with no bank, on the data beside the checkout.
 
-python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--budget N] [--no-prune] [--photos N]
+<<<<<<< HEAD
+python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--budget N ...] [--prune] [--photos N]
 
 The measures are accuracy, probes, covering, hierarchy, answers, names, sticker, seeds, precision, bits and sheets. The
 sets are leaves, cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With --develop, a
-quarter of the training photos stands in for the test photos. Sheets are written to --out.
+quarter of the training photos stands in for the test photos. Sheets are written to --out. Of several
+budgets, the first is fitted, and the others are that fit's further heads.
+=======
+python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--photos N] [--out FOLDER]
+
+The measures are accuracy, covering, hierarchy, names, sticker, seeds, precision and sheets. The sets are leaves,
+cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With --develop, a quarter of the
+training photos stands in for the test photos. accuracy and covering also run on releases that have no looks.
+>>>>>>> parent of bb2b2d6 (Prune HypCBM's head by default)
 """
 
 import argparse
 import functools
+import itertools
 from collections import Counter
 from pathlib import Path
 
@@ -18,11 +28,14 @@ import torch
 from PIL import Image, ImageDraw
 from scipy.ndimage import distance_transform_edt
 from scipy.stats import binomtest
+<<<<<<< HEAD
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch.nn.functional import normalize
+=======
+>>>>>>> parent of bb2b2d6 (Prune HypCBM's head by default)
 
 import hypcbm_nb as hc
 from hypcbm_nb.evaluate.hierarchy import matched_threshold, pooled_consistency
@@ -47,8 +60,16 @@ def parts_of(name):
 
 
 @functools.cache
-def fitted(name, seed=0, precision=None):
+def first_fit(name, seed, precision):
+<<<<<<< HEAD
     return hc.HypCBM(None, hc.load_backbone(precision=precision), random_state=seed, **SETTINGS).fit(parts_of(name)[0])
+=======
+    return hc.HypCBM(None, hc.load_backbone(precision=precision), budget=5, random_state=seed).fit(parts_of(name)[0])
+>>>>>>> parent of bb2b2d6 (Prune HypCBM's head by default)
+
+
+def fitted(name, seed=0, precision=None):
+    return first_fit(name, seed, precision).with_budget(SETTINGS["budget"])
 
 
 def share(marks):
@@ -71,6 +92,7 @@ def some(data, count):
     return data[np.sort(np.random.default_rng(0).permutation(len(data))[:count])]
 
 
+@functools.cache
 def probes(name):
     """scikit-learn's logistic regression on SigLIP 2's vector of the whole picture, and on DINOv2's class token."""
     (train, test), found = parts_of(name), []
@@ -91,12 +113,20 @@ def probes(name):
 def accuracy(name):
     model, test = fitted(name), parts_of(name)[1]
     reasons = [reason is not None for reason in top_reasons(model, present(test))]
-    sources = Counter(model.bottleneck_.scorer.homes[model.coef_.any(0)].tolist())
-    loss = log_loss(test.labels, model.predict_proba(test), labels=model.classes_)
+    sources = (
+        Counter(getattr(model.bottleneck_.scorer, "homes", torch.zeros(0))[model.coef_.any(0)].tolist())
+        if hasattr(model, "looks")
+        else {}
+    )
     return (
+<<<<<<< HEAD
         f"{share(model.predict(test) == test.labels)}; log loss {loss:.2f}; a seen "
         f"reason for the true class {share(reasons)}; {len(model.concepts_)} concepts, in the head by grid "
         f"{dict(sources)}"
+=======
+        f"{share(model.predict(test) == test.labels)}; {probes(model, train, test)}; a seen reason for the true class "
+        f"{share(reasons)}; {len(model.concepts_)} concepts, in the head by grid {dict(sources)}"
+>>>>>>> parent of bb2b2d6 (Prune HypCBM's head by default)
     )
 
 
@@ -280,12 +310,14 @@ if __name__ == "__main__":
     parser.add_argument("measures")
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--develop", action="store_true")
-    parser.add_argument("--budget", type=int, default=hc.HypCBM().budget)
-    parser.add_argument("--no-prune", dest="prune", action="store_false")
+<<<<<<< HEAD
+    parser.add_argument("--budget", type=int, nargs="+", default=[hc.HypCBM().budget])
+    parser.add_argument("--prune", action="store_true")
+=======
+>>>>>>> parent of bb2b2d6 (Prune HypCBM's head by default)
     parser.add_argument("--photos", type=int, default=100)
     parser.add_argument("--out", default=".")
     OPTIONS = parser.parse_args()
-    SETTINGS.update(budget=OPTIONS.budget, prune=OPTIONS.prune)
-    for chosen in OPTIONS.sets:
-        for measure in OPTIONS.measures.split(","):
-            print(f"{chosen} {measure}: {MEASURES[measure](chosen)}", flush=True)
+    for chosen, budget, measure in itertools.product(OPTIONS.sets, OPTIONS.budget, OPTIONS.measures.split(",")):
+        SETTINGS.update(budget=budget, prune=OPTIONS.prune)
+        print(f"{chosen} {measure} at budget {budget}: {MEASURES[measure](chosen)}", flush=True)

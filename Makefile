@@ -9,7 +9,7 @@ demo: .venv/installed
 
 lab: .venv/installed
 	mkdir -p hypcbm-demo
-	test -f hypcbm-demo/explore.ipynb || cp nbs/tutorials/01_five_minutes.ipynb hypcbm-demo/explore.ipynb
+	test -f hypcbm-demo/explore.ipynb || cp nbs/tutorials/01_first_model.ipynb hypcbm-demo/explore.ipynb
 	$(RUN) jupyter lab hypcbm-demo/explore.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
 
 # The tests are too small to keep two threads busy, so there are two processes, each with whole files.

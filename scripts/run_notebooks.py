@@ -3,7 +3,6 @@
 python scripts/run_notebooks.py nbs/tutorials/*.ipynb
 
 A widget needs a kernel, so its output is dropped. A figure gets an HTML twin that uses the site's copy of plotly.
-An answer that the site folds is folded in JupyterLab too.
 """
 
 import os
@@ -36,8 +35,6 @@ def run(file: Path) -> None:
             if cell.cell_type == "code" and "#| eval: false" not in cell.source:
                 client.execute_cell(cell, index)
                 cell.execution_count = None
-                if "#| code-fold: true" in cell.source:
-                    cell.metadata["jupyter"] = {"source_hidden": True, "outputs_hidden": True}
                 # Warnings go to stderr and carry this machine's paths.
                 cell.outputs = [
                     for_the_site(output, f"figure-{index}-{number}")

@@ -40,8 +40,8 @@ def test_the_demo_and_its_model(tmp_path):
     assert spoon.probability > 0.25 and giraffe.probability < 0.05
 
 
-def test_the_samples_bank(sample):
-    model, test = hc.HypCBM("sample").fit(sample[0][:300]), sample[1][:120]
+def test_the_samples_bank(few):
+    model, test = hc.HypCBM("sample").fit(few[0]), few[1]
     # The spoon lies right of the cup, and the flag hangs at the left edge.
     coffee, astronaut = hc.load_images("sample-photos")[:2]
     assert model.locate(coffee, "a spoon").peak[0] > coffee.width / 2

@@ -1,19 +1,11 @@
 """The default model, with no bank, on the data beside the checkout.
 
-<<<<<<< HEAD
 python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--budget N ...] [--prune] [--photos N]
 
 The measures are accuracy, probes, covering, hierarchy, answers, names, sticker, seeds, precision, bits and sheets. The
 sets are leaves, cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With --develop, a
 quarter of the training photos stands in for the test photos. Sheets are written to --out. Of several
 budgets, the first is fitted, and the others are that fit's further heads.
-=======
-python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--photos N] [--out FOLDER]
-
-The measures are accuracy, covering, hierarchy, names, sticker, seeds, precision and sheets. The sets are leaves,
-cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With --develop, a quarter of the
-training photos stands in for the test photos. accuracy and covering also run on releases that have no looks.
->>>>>>> parent of bb2b2d6 (Prune HypCBM's head by default)
 """
 
 import argparse
@@ -28,14 +20,11 @@ import torch
 from PIL import Image, ImageDraw
 from scipy.ndimage import distance_transform_edt
 from scipy.stats import binomtest
-<<<<<<< HEAD
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch.nn.functional import normalize
-=======
->>>>>>> parent of bb2b2d6 (Prune HypCBM's head by default)
 
 import hypcbm_nb as hc
 from hypcbm_nb.evaluate.hierarchy import matched_threshold, pooled_consistency
@@ -61,11 +50,7 @@ def parts_of(name):
 
 @functools.cache
 def first_fit(name, seed, precision):
-<<<<<<< HEAD
     return hc.HypCBM(None, hc.load_backbone(precision=precision), random_state=seed, **SETTINGS).fit(parts_of(name)[0])
-=======
-    return hc.HypCBM(None, hc.load_backbone(precision=precision), budget=5, random_state=seed).fit(parts_of(name)[0])
->>>>>>> parent of bb2b2d6 (Prune HypCBM's head by default)
 
 
 def fitted(name, seed=0, precision=None):
@@ -119,14 +104,9 @@ def accuracy(name):
         else {}
     )
     return (
-<<<<<<< HEAD
         f"{share(model.predict(test) == test.labels)}; log loss {loss:.2f}; a seen "
         f"reason for the true class {share(reasons)}; {len(model.concepts_)} concepts, in the head by grid "
         f"{dict(sources)}"
-=======
-        f"{share(model.predict(test) == test.labels)}; {probes(model, train, test)}; a seen reason for the true class "
-        f"{share(reasons)}; {len(model.concepts_)} concepts, in the head by grid {dict(sources)}"
->>>>>>> parent of bb2b2d6 (Prune HypCBM's head by default)
     )
 
 
@@ -310,11 +290,8 @@ if __name__ == "__main__":
     parser.add_argument("measures")
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--develop", action="store_true")
-<<<<<<< HEAD
     parser.add_argument("--budget", type=int, nargs="+", default=[hc.HypCBM().budget])
     parser.add_argument("--prune", action="store_true")
-=======
->>>>>>> parent of bb2b2d6 (Prune HypCBM's head by default)
     parser.add_argument("--photos", type=int, default=100)
     parser.add_argument("--out", default=".")
     OPTIONS = parser.parse_args()

@@ -98,11 +98,8 @@ def probes(name):
 def accuracy(name):
     model, test = fitted(name), parts_of(name)[1]
     reasons = [reason is not None for reason in top_reasons(model, present(test))]
-    sources = (
-        Counter(getattr(model.bottleneck_.scorer, "homes", torch.zeros(0))[model.coef_.any(0)].tolist())
-        if hasattr(model, "looks")
-        else {}
-    )
+    sources = Counter(model.bottleneck_.scorer.homes[model.coef_.any(0)].tolist())
+    loss = log_loss(test.labels, model.predict_proba(test), labels=model.classes_)
     return (
         f"{share(model.predict(test) == test.labels)}; log loss {loss:.2f}; a seen "
         f"reason for the true class {share(reasons)}; {len(model.concepts_)} concepts, in the head by grid "

@@ -2844,6 +2844,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'hypcbm_nb/evaluate/comparison.py'),
                                                'hypcbm_nb.evaluate.comparison.generation_sweep': ( 'api/evaluate/comparison.html#generation_sweep',
                                                                                                    'hypcbm_nb/evaluate/comparison.py'),
+                                               'hypcbm_nb.evaluate.comparison.mean_nonzero': ( 'api/evaluate/comparison.html#mean_nonzero',
+                                                                                               'hypcbm_nb/evaluate/comparison.py'),
                                                'hypcbm_nb.evaluate.comparison.removal_curves': ( 'api/evaluate/comparison.html#removal_curves',
                                                                                                  'hypcbm_nb/evaluate/comparison.py'),
                                                'hypcbm_nb.evaluate.comparison.standard_methods': ( 'api/evaluate/comparison.html#standard_methods',

@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scenes
 import torch
@@ -77,6 +78,27 @@ def test_no_step_reads_all_regions_at_once(on_disk, monkeypatch, tmp_path, mappe
     assert model.score(X, data.labels) > 0.95 and model.is_known(X).mean() > 0.8
     model.use_training_data(X, data.labels).ban("lamp", held_out=(X, data.labels))
     assert 0 < max(rows * width for rows, width in reads) <= 200 * model.n_features_in_
+
+
+EXPERIMENTS = {
+    "concept_removal": {},
+    "errors_fixed": {},
+    "intervention_response": {"deltas": [1]},
+    "corrections": {"most": 1, "policies": ["contrast"], "propagations": ["both"]},
+    "concept_truth": {},
+    "robustness": {"corruptions": ["none"], "severities": [1]},
+}
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_no_experiment_reads_all_regions_at_once(on_disk, name):
+    model, data = fit(TRAIN), scenes.images(300, seed=2)
+    # Wrong labels give errors to correct.
+    data.labels = np.roll(data.labels, 1)
+    options = EXPERIMENTS[name] | ({"corrupt": lambda *_: data} if name == "robustness" else {})
+    expected, reads = getattr(hc.evaluate, name)(model, data, **options), on_disk()
+    pd.testing.assert_frame_equal(getattr(hc.evaluate, name)(model, data, **options), expected, atol=1e-4)
+    assert all(rows * width <= 200 * model.n_features_in_ for rows, width in reads)
 
 
 def test_bad_rows_are_named_or_blank(on_disk, tmp_path):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['corrections']
 
-# %% ../../nbs/api/evaluate/corrections.ipynb #36b6852b
+# %% ../../nbs/api/evaluate/corrections.ipynb #ed747b57
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from ..bottleneck.core import Bottleneck
-from ..bottleneck.examples import answers_for, encoded, unpack
+from ..bottleneck.examples import answers_for, left_stored, unpack
 from ..common.errors import advice, check_choice
 from ..correct.answers import answered, question_merits
 
@@ -35,7 +35,7 @@ def _truths(bottleneck: Bottleneck, images: Any, targets: Tensor, source: str) -
         raise ValueError("No column of the annotations is a concept of the model. Give them the same names.")
     return truths.to(targets.device)
 
-# %% ../../nbs/api/evaluate/corrections.ipynb #472c3e9d
+# %% ../../nbs/api/evaluate/corrections.ipynb #ebce3f6a
 def _merits(policy: str, bottleneck: Bottleneck, first: Tensor, now: Tensor, answers: Any, rng: Any) -> Tensor:
     if policy == "ask":
         return question_merits(bottleneck, first, answers)
@@ -46,14 +46,10 @@ def _merits(policy: str, bottleneck: Bottleneck, first: Tensor, now: Tensor, ans
 
 
 def _rounds(
-    bottleneck: Bottleneck, features: Tensor, truths: Tensor, policy: str, way: Any, most: int, seed: int
+    bottleneck: Bottleneck, features: Any, scores: Tensor, truths: Tensor, policy: str, way: Any, most: int, seed: int
 ) -> Any:
     """The predictions before any answer, and after each."""
-    scores, answers, rng = (
-        bottleneck.scores(features),
-        [dict[str, bool]() for _ in features],
-        np.random.default_rng(seed),
-    )
+    answers, rng = [dict[str, bool]() for _ in scores], np.random.default_rng(seed)
     first, closed = bottleneck.logits(features, scores), truths.isnan()
     logits = [first]
     for _ in range(most):
@@ -65,7 +61,7 @@ def _rounds(
         logits.append(bottleneck.logits(features, answered(bottleneck, features, scores, answers, way)))
     return [each.argmax(1) for each in logits]
 
-# %% ../../nbs/api/evaluate/corrections.ipynb #b6d275d7
+# %% ../../nbs/api/evaluate/corrections.ipynb #78724ff4
 _WAYS = {"none": False, "tree": "tree", "links": "links", "both": True}
 
 
@@ -95,11 +91,12 @@ def corrections(
         raise ValueError(f"wrong must be a share from 0 to 1, not {wrong}.")
     named = models if isinstance(models, Mapping) else {getattr(models, "head", type(models).__name__): models}
     for name, model in named.items():
-        features, targets = encoded(model.bottleneck_, test)
+        features, targets = left_stored(model.bottleneck_, test)
         truths = _truths(model.bottleneck_, images, targets, source)
         slips = truths.new_tensor(np.random.default_rng(seed + 1).random(tuple(truths.shape)) < wrong)
+        scores, said = model.bottleneck_.scores(features), (truths - slips).abs()
         for policy, way in product(policies, propagations):
-            guesses = _rounds(model.bottleneck_, features, (truths - slips).abs(), policy, _WAYS[way], most, seed)
+            guesses = _rounds(model.bottleneck_, features, scores, said, policy, _WAYS[way], most, seed)
             right = (torch.stack(guesses) == targets).float().cpu()
             for count, now in enumerate(right):
                 shares = now.mean(), now[right[0] == 0].mean(), 1 - now[right[0] == 1].mean()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Diagnosis', 'diagnose']
 
-# %% ../../nbs/api/evaluate/diagnosis.ipynb #2a207b2f
+# %% ../../nbs/api/evaluate/diagnosis.ipynb #f093dced
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..bottleneck.examples import encoded
+from ..bottleneck.examples import left_stored
 from ..bottleneck.fitting import accuracy
 from ..common.devices import to_numpy
 from .accuracy import probe_accuracy
@@ -34,13 +34,13 @@ class Diagnosis:
     def _repr_html_(self) -> str:
         return str(self.table.to_html(index=False, float_format="%.3f", border=0))
 
-# %% ../../nbs/api/evaluate/diagnosis.ipynb #9bb391a9
+# %% ../../nbs/api/evaluate/diagnosis.ipynb #a4d8a026
 def diagnose(model: HypCBM, data: Any, train: Any = None) -> Diagnosis:
     """Measure a fitted HypCBM on held-out `data`. A loaded model needs `train` for the linear probe."""
     if not isinstance(model, HypCBM):
         raise ValueError(f"diagnose looks at cones, which {type(model).__name__} does not have. Pass a fitted HypCBM.")
     fitted: Any = model.bottleneck_
-    (features, targets), names, cones = encoded(fitted, data), fitted.nodes, fitted.scorer.nodes
+    (features, targets), names, cones = left_stored(fitted, data), fitted.nodes, fitted.scorer.nodes
     active = to_numpy(fitted.scale.active(fitted.scores(features)))
     norms, image_norms = to_numpy(cones.points.norm(dim=1)), to_numpy(fitted.scorer.embed(features).norm(dim=1))
     filtered, tau = len(names) - len(model.concepts_), float(np.quantile(norms, 0.2)) * (1 - 1e-5)

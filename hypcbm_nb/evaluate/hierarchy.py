@@ -109,7 +109,7 @@ def descendant_f1(model: Any) -> pd.DataFrame:
     }
     return pd.DataFrame([row | {"pairs": len(true), "held_out": held_out}])
 
-# %% ../../nbs/api/evaluate/hierarchy.ipynb #bbe15cde
+# %% ../../nbs/api/evaluate/hierarchy.ipynb #8675cffe
 def grounding(model: Any, train: Any, test: Any, truth: Any = None) -> pd.DataFrame:
     """One AUROC per concept; grounding is their mean. `truth` is the bank to judge by, if not the model's own."""
     model, (images, labels) = fitted(model, train), unpack(test)
@@ -137,7 +137,7 @@ def grounding(model: Any, train: Any, test: Any, truth: Any = None) -> pd.DataFr
         raise ValueError(
             "Grounding needs class links that tell the judged classes apart, and 8 or more classes for a lift."
         )
-    margins = to_numpy(bottleneck.scorer.margins(bottleneck.features(images[rows])))
+    margins = to_numpy(bottleneck.scorer.margins(bottleneck.stored(images[rows])))
     return pd.DataFrame(
         [(name, roc_auc_score(present[n], margins[:, columns[names[name]]])) for n, name in usable],
         columns=["concept", "auroc"],

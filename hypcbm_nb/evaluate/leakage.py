@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['concept_removal', 'errors_fixed', 'concept_locality', 'cub_part_points', 'concept_perturbation']
 
-# %% ../../nbs/api/evaluate/leakage.ipynb #7320993f
+# %% ../../nbs/api/evaluate/leakage.ipynb #b72fca53
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,22 +18,23 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from ..backbones.stored import Features
 from ..bottleneck.core import Bottleneck
-from ..bottleneck.examples import encoded
+from ..bottleneck.examples import left_stored
 from ..bottleneck.fitting import accuracy
 from ..common.errors import advice, listing
 from ..common.files import PathLike
 from ..common.text import read_text
 from ..data.load import as_images
 
-# %% ../../nbs/api/evaluate/leakage.ipynb #2431218c
-def _without(fitted: Bottleneck, features: Tensor, scores: Tensor, removed: Tensor) -> Tensor:
+# %% ../../nbs/api/evaluate/leakage.ipynb #c565d9f3
+def _without(fitted: Bottleneck, features: Features, scores: Tensor, removed: Tensor) -> Tensor:
     return fitted.logits(features, torch.where(removed, fitted.scale.cleared(scores), scores))
 
-# %% ../../nbs/api/evaluate/leakage.ipynb #da327769
+# %% ../../nbs/api/evaluate/leakage.ipynb #4ba40f4d
 def concept_removal(model: Any, test: Any, steps: int = 20, per_image: bool = False) -> pd.DataFrame:
     """Accuracy as a growing share of the concepts is made absent, with the area under that curve."""
-    features, targets = encoded(fitted := model.bottleneck_, test)
+    features, targets = left_stored(fitted := model.bottleneck_, test)
     scores, weight = fitted.scores(features), fitted.head.weight
     excess = (scores - fitted.scale.absent).relu()
     importance = excess * weight[fitted.predicted(features)] if per_image else excess.mean(0) * weight.abs().sum(0)
@@ -43,12 +44,12 @@ def concept_removal(model: Any, test: Any, steps: int = 20, per_image: bool = Fa
     ]
     return pd.DataFrame({"removed": shares, "accuracy": curve, "auc": np.trapezoid(curve, shares)})
 
-# %% ../../nbs/api/evaluate/leakage.ipynb #955413a9
+# %% ../../nbs/api/evaluate/leakage.ipynb #899c4c20
 def errors_fixed(model: Any, test: Any, share: float = 0.005) -> pd.DataFrame:
     """How many errors go away when each image's highest-scoring `share` of concepts is removed (Table 4)."""
-    features, targets = encoded(fitted := model.bottleneck_, test)
-    wrong = fitted.predicted(features) != targets
+    features, targets = left_stored(fitted := model.bottleneck_, test)
     scores, count = fitted.scores(features), math.ceil(share * len(model.concepts_))
+    wrong = fitted.logits(features, scores).argmax(1) != targets
     removed = torch.zeros_like(scores, dtype=torch.bool).scatter_(1, scores.topk(count).indices, True)
     fixed = wrong & (_without(fitted, features, scores, removed).argmax(1) == targets)
     return pd.DataFrame([{"errors": int(wrong.sum()), "concepts_removed": count, "fixed": int(fixed.sum())}])

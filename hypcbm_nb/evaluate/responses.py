@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['intervention_response']
 
-# %% ../../nbs/api/evaluate/responses.ipynb #54b14164
+# %% ../../nbs/api/evaluate/responses.ipynb #b76ffd85
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,8 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from ..bottleneck.examples import encoded
+from ..backbones.stored import subset
+from ..bottleneck.examples import left_stored
 from ..common.devices import to_numpy
 from ..concepts.senses import wordnet_pairs
 
@@ -36,15 +37,15 @@ def _mean_and_error(values: Tensor) -> tuple[float, float]:
     error = float(values.float().std()) / math.sqrt(len(values)) if len(values) > 1 else math.nan
     return float(values.float().mean()), error
 
-# %% ../../nbs/api/evaluate/responses.ipynb #f647f5dc
+# %% ../../nbs/api/evaluate/responses.ipynb #2a3c3a87
 def intervention_response(model: Any, test: Any, deltas: Sequence[float] | None = None, seed: int = 0) -> pd.DataFrame:
     """The wrong class's probability and the share of errors fixed, with standard errors."""
-    features, targets = encoded(fitted := model.bottleneck_, test)
+    features, targets = left_stored(fitted := model.bottleneck_, test)
     predicted = fitted.predicted(features)
     wrong = (predicted != targets) & (targets >= 0)
     if not wrong.any():
         raise ValueError("The model makes no errors on these images, so there is nothing to correct. Give more images.")
-    features, targets, predicted = features[wrong], targets[wrong], predicted[wrong]
+    features, targets, predicted = subset(features, wrong), targets[wrong], predicted[wrong]
     scores, reach = fitted.scores(features), _reach(model)
     absent, active = fitted.scale.cleared(scores), fitted.scale.active(scores)
     pull = (scores - absent) * fitted.head.weight[predicted]

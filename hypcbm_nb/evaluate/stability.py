@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CORRUPTIONS', 'jaccard', 'robustness']
 
-# %% ../../nbs/api/evaluate/stability.ipynb #c63754ac
+# %% ../../nbs/api/evaluate/stability.ipynb #340a79a2
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,7 +17,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..bottleneck.examples import encoded
+from ..bottleneck.examples import left_stored
 from ..bottleneck.fitting import accuracy
 from ..data.dataset import ImageSet
 from ..data.images import ImageRef
@@ -57,7 +57,7 @@ def _corrupted(data: ImageSet, name: str, severity: int, size: int | None, seed:
     np.random.set_state(state)
     return ImageSet(refs, data.labels)
 
-# %% ../../nbs/api/evaluate/stability.ipynb #f01bdbcb
+# %% ../../nbs/api/evaluate/stability.ipynb #134b5226
 def robustness(
     model: Any,
     test: ImageSet,
@@ -71,7 +71,7 @@ def robustness(
     """One row per method, corruption and severity. `baseline`, a fitted model, is thresholded to the same sparsity."""
     corrupt = corrupt or partial(_corrupted, test, size=size, seed=seed)
     models = [model] if baseline is None else [model, baseline]
-    clean, scale = [m.bottleneck_.scores(encoded(m.bottleneck_, test)[0]) for m in models], model.bottleneck_.scale
+    clean, scale = [m.bottleneck_.scores(left_stored(m.bottleneck_, test)[0]) for m in models], model.bottleneck_.scale
     thresholds = [scale.threshold, *(matched_threshold(scores, scale.active(clean[0])) for scores in clean[1:])]
     rows = []
     for severity in severities:
@@ -82,9 +82,12 @@ def robustness(
                     f"The corrupted set has {len(damaged)} images and the clean one {len(test)}. Give the same rows."
                 )
             for each, before, threshold in zip(models, clean, thresholds, strict=True):
-                features, targets = encoded(fitted := each.bottleneck_, damaged)
-                kept = pd.Series(jaccard(before > threshold, fitted.scores(features) > threshold).tolist())
-                right, share = accuracy(fitted.logits(features), targets), float((before > threshold).float().mean())
+                features, targets = left_stored(fitted := each.bottleneck_, damaged)
+                kept = pd.Series(jaccard(before > threshold, (after := fitted.scores(features)) > threshold).tolist())
+                right, share = (
+                    accuracy(fitted.logits(features, after), targets),
+                    float((before > threshold).float().mean()),
+                )
                 rows.append((type(each).__name__, name, severity, right, kept.mean(), share, len(test), kept.sem()))
     columns = ["method", "corruption", "severity", "accuracy", "jaccard", "active", "images", "jaccard_se"]
     return pd.DataFrame(rows, columns=columns)

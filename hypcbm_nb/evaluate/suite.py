@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EXPERIMENTS', 'OF_LOOKS', 'Study', 'check_experiment', 'run_experiment']
 
-# %% ../../nbs/api/evaluate/suite.ipynb #b6a000c5
+# %% ../../nbs/api/evaluate/suite.ipynb #a4b19dca
 import json
 import platform
 import time
@@ -27,7 +27,7 @@ from ..concepts.bank import ConceptBank
 from ..data.dataset import ImageSet
 from ..data.images import digest
 from .accuracy import BUDGETS, ablation, anec, data_efficiency, refit
-from .comparison import compare, removal_curves, standard_methods, trimmed
+from .comparison import compare, mean_nonzero, removal_curves, standard_methods, trimmed
 from .corrections import corrections
 from .diagnosis import diagnose
 from .hierarchy import consistency, descendant_f1, grounding
@@ -44,7 +44,7 @@ from ..models.hypcbm import HypCBM
 # Table 2 of the HypCBM paper: CIFAR-100 with HyCoCLIP ViT-B/16, at the budgets in BUDGETS.
 _PUBLISHED = {"HypCBM": (0.443, 0.544, 0.609, 0.697, 0.718), "P-CBM": (0.256, 0.346, 0.563, 0.616, 0.626)}
 
-# %% ../../nbs/api/evaluate/suite.ipynb #9505e266
+# %% ../../nbs/api/evaluate/suite.ipynb #03739fbb
 @dataclass
 class Study:
     """One split, bank and backbone, and the models that its experiments share. With no bank, only HypCBM's are run."""
@@ -67,7 +67,9 @@ class Study:
 
     @cached_property
     def methods(self) -> dict[str, Any]:
-        methods: dict[str, Any] = {"HypCBM": HypCBM(None, self.backbone, self.budget, budgets=self.budgets)}
+        methods: dict[str, Any] = {
+            "HypCBM": HypCBM(None, self.backbone, self.budget, budgets=self.budgets, prune=False)
+        }
         if self.bank is not None:
             methods = standard_methods(self.bank, self.backbone, self.budget, self.parts, self.scorer)
         if strangers := [name for name in self.only if name not in methods]:
@@ -92,8 +94,7 @@ class Study:
     def fitted(self, *names: str) -> dict[str, Any]:
         """Those of the named methods that apply to this study."""
         if "P-CBM, sparsity-matched" in (chosen := self.chosen(*names)):
-            active = (self.model.transform(self.train[:2000]) > 0).sum(1).mean()
-            self.methods["P-CBM, sparsity-matched"].active = round(float(active))
+            self.methods["P-CBM, sparsity-matched"].active = mean_nonzero(self.model, self.train)
         for name in chosen:
             if name not in self._fitted:
                 self._fitted[name] = self.model if name == "HypCBM" else refit(self.methods[name], self.train, True)
@@ -169,11 +170,11 @@ def _anec_pruned(s: Study) -> pd.DataFrame:
     models = {f"{name}, pruned": refit(s.methods[name], s.train, True, prune=True) for name in names}
     return _stack(models, lambda model: anec(model, s.train, s.test, s.budgets, probe=False))
 
-# %% ../../nbs/api/evaluate/suite.ipynb #ea0c90e5
+# %% ../../nbs/api/evaluate/suite.ipynb #309422a9
 def _paper(s: Study) -> pd.DataFrame:
-    hypcbm = refit(HypCBM(s.bank, s.backbone, eta=1.4), s.train)
+    hypcbm = refit(HypCBM(s.bank, s.backbone, eta=1.4, prune=False), s.train)
     # The paper gives the baseline the same norm-filtered bank.
-    models = {"HypCBM": hypcbm, "P-CBM": refit(PCBM(hypcbm.concepts_, s.backbone), s.train)}
+    models = {"HypCBM": hypcbm, "P-CBM": refit(PCBM(hypcbm.concepts_, s.backbone, prune=False), s.train)}
     table = _stack(models, lambda model: anec(model, s.train, s.test))
     return table.assign(
         published=[value for name in models for value in _PUBLISHED[name]], published_linear_probe=0.763

@@ -101,7 +101,7 @@ def pointing(model: Any, images: ImageSet, places: PathLike | pd.DataFrame) -> p
             rows.append((images.names[row], found.concept, bool(target[found.peak[::-1]]), target.mean()))
     return pd.DataFrame(rows, columns=["image", "concept", "hit", "chance"])
 
-# %% ../../nbs/api/evaluate/truth.ipynb #57f6012c
+# %% ../../nbs/api/evaluate/truth.ipynb #77f38b0e
 _REASONS = 5
 
 
@@ -147,7 +147,7 @@ def concept_truth(model: Any, test: ImageSet, places: PathLike | pd.DataFrame | 
     """
     if getattr(test, "annotations", None) is None:
         raise ValueError("The images have no annotations. Load them with annotations='concepts.csv'.")
-    truth, features = answers_for(test.annotations, model.concepts_).numpy(), model.bottleneck_.features(test)
+    truth, features = answers_for(test.annotations, model.concepts_).numpy(), model.bottleneck_.stored(test)
     if not (known := ~np.isnan(truth)).any():
         raise ValueError(f"None of the model's concepts, such as {listing(model.concepts_[:3])}, has an annotation.")
     probability, reasons, rows = model.concept_proba(features), _reasons(model, features, known), []

@@ -1,9 +1,11 @@
 import io
+import json
 import os
 import signal
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,9 @@ import hypcbm_nb as hc
 from hypcbm_nb.backbones.embedding import embed_images
 from hypcbm_nb.backbones.encoders import resolve_precision
 from hypcbm_nb.cli import main
+from hypcbm_nb.commands.running import flags_of
 from hypcbm_nb.lifts import order
+from hypcbm_nb.widgets import app
 
 
 def run(*arguments):
@@ -29,9 +33,9 @@ def test_fit_predict_report_and_evaluate(tiny_vit, train, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     toys.write_folder(tmp_path / "photos", train).joinpath("cat/000 =bad.png").write_text("no")
     options = ["--backbone", tiny_vit, "--concepts", toys.bank().save("bank.xlsx")]
-    fit = run("fit", "photos", *options, "--prune", "-o", "m.safetensors")
+    fit = run("fit", "photos", *options, "--no-prune", "-o", "m.safetensors")
     assert fit.exit_code == 0 and "Accuracy on 24 held-out" in fit.stdout and "Skipped 1 files" in fit.stderr
-    assert hc.load("m.safetensors").prune
+    assert not hc.load("m.safetensors").prune
     assert "=bad.png" in run("predict", "m.safetensors", "photos").stderr
     table = pd.read_csv(io.StringIO(run("predict", "m.safetensors", "photos", "--skip-unreadable", "--explain").stdout))
     good = table.dropna(subset="label")
@@ -154,7 +158,7 @@ def test_a_note_is_said_once(monkeypatch):
         for words in ("few photos", "odd names", "few photos"):
             warnings.warn(words, hc.HypCBMWarning, stacklevel=1)
 
-    monkeypatch.setattr("hypcbm_nb.commands.export", export)
+    monkeypatch.setattr("hypcbm_nb.commands.predicting.export", export)
     assert run("export", __file__).stderr == "Note: few photos\nNote: odd names\n"
 
 
@@ -164,10 +168,36 @@ def test_advice_names_only_what_a_command_can_do(tmp_path, monkeypatch):
         hc.fit_head(random.normal(size=(60, 9)), np.arange(60) % 3, 1e-4, tol=1e-9, max_rounds=1)
         resolve_precision("int8", torch.device("meta"))
 
-    monkeypatch.setattr("hypcbm_nb.commands.export", export)
+    monkeypatch.setattr("hypcbm_nb.commands.predicting.export", export)
     with warnings.catch_warnings(action="always"):
         said = run("export", __file__).stderr
     assert "did not converge" in said and "budget" in said and "max_rounds" not in said
     assert "--device 'cpu' (of hypcbm fit), or --precision 'auto'" in said and "precision=" not in said
     with pytest.warns(Warning, match="max_rounds"), pytest.raises(ValueError, match="precision='auto'"):
         export()
+
+
+@pytest.mark.parametrize(
+    ("work", "python", "command"),
+    [
+        (lambda: hc.HypCBM(toys.bank(), toys.backbone(), tau=5).fit(toys.images(4)), "Lower tau", "Give more specific"),
+        (lambda: hc.HypCBM(None, spots.backbone(), eta=0.5).fit(spots.images(4)), "matrix head", "--eta is"),
+        (lambda: hc.load_backbone("precomputed").features(toys.images(1)), "array", "--backbone"),
+    ],
+)
+def test_a_refusal_offers_a_command_none_of_pythons_arguments(work, python, command, monkeypatch):
+    monkeypatch.setattr("hypcbm_nb.commands.predicting.export", lambda **options: work())
+    said = run("export", __file__).stderr
+    assert command in said and python not in said
+    with pytest.raises(ValueError, match=python):
+        work()
+
+
+def test_the_served_page_names_flags(tmp_path, monkeypatch):
+    (status := tmp_path / "status.json").write_text(json.dumps({"notices": ["Pass tiles=1, or group=''."]}))
+    flags = flags_of(main.commands["explore"], main)
+    settings = {"folder": str(Path.cwd()), "arguments": {}, "status": str(status), "flags": flags}
+    monkeypatch.setenv("HYPCBM_APP", json.dumps(settings))
+    monkeypatch.setattr("hypcbm_nb.common.errors._COMMANDS", [])
+    monkeypatch.setattr(app, "open_session", lambda: hc.widgets.Session(spots.model(), spots.images(2, seed=1)))
+    assert app.page().session.notices == ["Pass --tiles 1 (of hypcbm fit), or --group ''."]

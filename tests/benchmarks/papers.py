@@ -72,7 +72,7 @@ def pruned(model):
 
 def logits(model, data):
     """For each budget, from one pass over the photos."""
-    scores = torch.from_numpy(model.transform(data))
+    scores = model.bottleneck_.scores(model.bottleneck_.stored(data))
     return {budget: head.logits(scores) for budget, head in model.path_.items()}
 
 
@@ -86,8 +86,9 @@ def banks():
     for name in OPTIONS.sets:
         test, plain = parts_of(name)[1], fitted(name)
         for head, model in {"elastic net": plain, "pruned": pruned(plain)}.items():
+            right = model.classes_[logits(model, test)[5].argmax(1)] == test.labels
             with patch.object(looks, "fitted", lambda _, model=model: model):
-                print(f"{name}, {head}: {share(model.predict(test) == test.labels)}; {looks.covering(name)}")
+                print(f"{name}, {head}: {share(right)}; {looks.covering(name)}")
         print(f"{name}: {len(plain.concepts_)} phrases, {plain.bottleneck_.scorer.shown.mean():.0%} known")
 
 
@@ -111,7 +112,10 @@ def budgets():
 def broadest():
     """The paper's norm filter: the head may not use the broadest fifth of the concepts."""
     model, test = fitted("cifar100").with_budget(10), parts_of("cifar100")[1]
-    norms, scores = model.bottleneck_.scorer.points.norm(dim=1), model.transform(test)
+    norms, scores = (
+        model.bottleneck_.scorer.points.norm(dim=1),
+        model.bottleneck_.scores(model.bottleneck_.stored(test)),
+    )
     kept = norms >= norms.quantile(0.2) - 1e-3
     head = model.head_fitter().path(model.bottleneck_, [10], allowed=kept.expand(len(model.classes_), -1))[10]
     old, new = (model.classes_[each.logits(scores).argmax(1)] == test.labels for each in (model.head_, head))
@@ -120,6 +124,7 @@ def broadest():
 
 def few():
     (train, test), bank, rows = parts_of("cifar100"), bank_of("cifar100"), []
+    test = test[:1000]
     for seed in range(3):
         order = np.random.default_rng(seed).permutation(len(train))
         five = train[np.sort(np.concatenate([order[train.labels[order] == label][:5] for label in train.classes]))]
@@ -152,7 +157,7 @@ def hierarchy():
     masks = {"cones": seen, "detectors": lift.detectors(bottleneck.scorer.points)(views) > 0, "unmoved": unmoved > 0}
     others = {"unmoved, matched": unmoved} | cosines(model, features)
     masks |= {name: scores > matched_threshold(scores, seen) for name, scores in others.items()}
-    draws = np.random.default_rng(0).integers(len(test), size=(100, len(test)))
+    draws = np.random.default_rng(0).integers(len(test), size=(50, len(test)))
     for name, mask in masks.items():
         spread = 1.96 * np.std([pooled_consistency(mask[rows], *sides)[2] for rows in draws])
         print(

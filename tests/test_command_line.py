@@ -119,9 +119,12 @@ def test_two_ranks_fit_from_files_to_a_saved_model(tiny_vit, tmp_path, empty_cac
     assert model.head_.objective == pytest.approx(hc.fit_head(lam=model.head_.lam, **problem).objective, rel=1e-3)
 
 
-def test_two_ranks_fit_looks_and_predict_says_why(tmp_path, empty_cache):
+@pytest.mark.parametrize("sample", [24, 21], ids=["all photos", "a sample"])
+def test_two_ranks_fit_looks_and_predict_says_why(sample, tmp_path, empty_cache):
     folder, out = toys.write_folder(tmp_path / "photos", spots.images(10)), tmp_path / "m.safetensors"
-    done = torchrun("-m", "hypcbm_nb", "fit", folder, "--backbone", spots.write_dino(tmp_path / "dino"), "-o", out)
+    program = f"from hypcbm_nb import cli\nfrom hypcbm_nb.models import distributed\ndistributed.SAMPLE = {sample}\n"
+    (tmp_path / "small.py").write_text(program + "cli.main()")
+    done = torchrun(tmp_path / "small.py", "fit", folder, "--backbone", spots.write_dino(tmp_path / "dino"), "-o", out)
     assert done.returncode == 0, done.stderr.decode()
     model, (train, test) = hc.load(out), hc.load_images(folder).split(None, 0)
     assert f"6 held-out images: {model.score(test):.1%}" in done.stdout.decode()
@@ -129,8 +132,9 @@ def test_two_ranks_fit_looks_and_predict_says_why(tmp_path, empty_cache):
         all(map(model.bottleneck_.is_look, model.concepts_)) and (model.coef_ >= 0).all() and model.score(train) > 0.6
     )
     assert model.explain(test[:1]).summary in run("predict", out, test.names[0], "--explain").stdout
-    alone, unseen = hc.HypCBM(None, tmp_path / "dino").fit(train), spots.images(10, seed=1)
-    assert model.concepts_ == alone.concepts_ and (model.predict(unseen) == alone.predict(unseen)).mean() >= 0.9
+    if sample == len(train):
+        alone = hc.HypCBM(None, tmp_path / "dino").fit(train)
+        assert model.concepts_ == alone.concepts_ and np.allclose(model.coef_, alone.coef_, rtol=1e-3)
 
 
 def test_two_ranks_fill_one_cache_and_resume_after_a_kill(tiny_vit, tmp_path, empty_cache):

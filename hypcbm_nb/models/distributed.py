@@ -49,7 +49,7 @@ def fit_together(model: Any, train: ImageSet, ranks: Ranks) -> Any:
             train[~stratified_mask(labels, 1 - SAMPLE / len(train), 0)] if sparse and len(train) > SAMPLE else train
         )
     model = _shared(model, ranks)
-    if not (fitted := model.bottleneck_).path:
+    if not (fitted := model.bottleneck_).path or len(train) <= SAMPLE:
         return model
     if features.shape[1] != fitted.n_features:  # The first rank has chosen tiles.
         features = fitted.stored(own)

@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ import toys
 from sklearn.base import clone
 
 import hypcbm_nb as hc
+from hypcbm_nb.bottleneck.look_pool import grow_looks
+from hypcbm_nb.looks.recipe import Recipe
 
 TEST = spots.images(10, seed=1)
 
@@ -246,3 +249,13 @@ def test_the_experiments_run_on_looks(model):
     assert hc.diagnose(model, TEST).table.set_index("measure").value["accuracy"] == 1
     assert model.answer(TEST[0], {top(model, "rust"): True}).proba[2] > 2 * model.predict_proba(TEST)[0, 2]
     assert model.intervene(TEST[0], model.suggest(TEST[0], "mould")).label == "mould"
+
+
+def test_looks_are_grown_from_the_labels_only_where_there_are_many_classes(model):
+    def axes(examples, **recipe):
+        return grow_looks(model.backbone_, examples, model.eta_, Recipe(**recipe)).scorer.points
+
+    examples = model.training_
+    shuffled = replace(examples, targets=examples.targets.roll(1))
+    assert torch.equal(axes(examples), axes(shuffled))
+    assert len(axes(examples, few_classes=2)) > len(axes(examples))

@@ -183,7 +183,8 @@ def grow_looks(backbone: Backbone, examples: Examples, eta: float, recipe: Recip
     blank = LookScorer(backbone, none, none, *geometry, spaces=spaces, **parts)
     groups = [[side.nonzero()[:, 0] for side in (s.on_subject, ~s.on_subject)] for s in samples]
     least = _least_photos(recipe, float(examples.targets.bincount().median()))
-    if not (pool := _grown(blank, samples, groups, least, examples.seed, examples.targets[chosen].cpu())).parents:
+    targets = examples.targets[chosen].cpu() if len(examples.classes) > recipe.few_classes else None
+    if not (pool := _grown(blank, samples, groups, least, examples.seed, targets)).parents:
         raise ValueError("No kind of patch recurs in these photos. Add photos, or give a bank as concepts=.")
     return pool
 

@@ -29,8 +29,9 @@ class Recipe(Part):
         The principal components that are kept, and the power of its variance that each is divided by.
     branching, patches_per_leaf
         The children of a node, and the patches of the sample for each leaf of the tree.
-    class_leaves
-        The most leaves that each class gets of its own. With 0, growth reads no labels.
+    class_leaves, few_classes
+        The most leaves that each class gets of its own, where there are more classes than the second. With fewer, the
+        tree is fine enough, and such leaves only make the reasons less well placed.
     least_photos
         The photos that must share a look. Small classes lower it to a third of their size.
     rare_patches, rare_leaves
@@ -55,6 +56,7 @@ class Recipe(Part):
     branching: int = 3
     patches_per_leaf: int = 64
     class_leaves: int = 16
+    few_classes: int = 10
     least_photos: int = 6
     rare_patches: int = 8
     rare_leaves: int = 128

@@ -43,7 +43,6 @@ def flat(rounds, share, directions, photos, groups, least, recipe, seed):
 
 KINDS = {
     "tree": {"_nodes": TREE},
-    "tree with no class leaves": {"_class_leaves": lambda *_: []},
     "flat k-means": {"_nodes": functools.partial(flat, 10, 1)},
     "flat k-means, an eighth as many": {"_nodes": functools.partial(flat, 10, 1 / 8)},
     "random patches": {"_nodes": functools.partial(flat, 0, 1)},

@@ -12,7 +12,7 @@ format:
     css: styles.css
     html-math-method: mathml
     include-in-header:
-      text: <script src="/plotly.min.js"></script><link rel="icon" href="data:,">
+      text: <link rel="icon" href="data:,">
 
 website:
   title: hypcbm-nb

@@ -14,8 +14,6 @@ from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import plotly.offline
-
 ROOT = Path(__file__).parent.parent.resolve()
 SITE, QUARTO = ROOT / "_docs", ROOT / ".tools" / "quarto"
 BUILD = """
@@ -57,7 +55,6 @@ if __name__ == "__main__":
     if not (shutil.which("quarto") or QUARTO.is_dir()):
         sys.exit("The docs need Quarto: micromamba create --prefix ./.tools/quarto --channel conda-forge quarto")
     subprocess.run(["bash", "-c", BUILD, "build", QUARTO], cwd=ROOT, check=True)
-    (SITE / "plotly.min.js").write_text(plotly.offline.get_plotlyjs(), "utf-8")
     # Quarto adds these two libraries to every page with HTML output. Nothing here uses them.
     unused = r"<script[^>]*(?:requirejs|jquery)[^>]*></script>|<script[^>]*>define\('jquery'.*?</script>"
     for file in SITE.rglob("*.html"):

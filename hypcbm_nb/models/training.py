@@ -15,9 +15,9 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from ..bottleneck.examples import Examples
-from ..bottleneck.fitting import accuracy
 from ..bottleneck.scorers import Scorer
 from ..common.devices import to_numpy
 from ..common.progress import progress
@@ -58,11 +58,12 @@ def _logistic(examples: Examples, inputs: Tensor, solver: Any) -> Head:
 
 
 def dense_head(examples: Examples, scorer: Scorer) -> Head:
-    """Logistic regression on the scores, with its L2 penalty chosen on a validation split."""
+    """Logistic regression on the scores, with its L2 penalty chosen by the log loss on a validation split."""
     (mean, scale), (fit, validation) = standardiser(scorer.scores(examples.features)), examples.validation_split()
     seen, unseen, whole = ((scorer.scores(part.features) - mean) / scale for part in (fit, validation, examples))
     solver = LogisticRegression(max_iter=300, warm_start=True)
     heads = {c: _logistic(fit, seen, solver.set_params(C=c)) for c in (0.03, 0.1, 0.3, 1, 3, 10)}
-    best = max(heads, key=lambda c: accuracy(heads[c].logits(unseen), validation.targets))
+    # Accuracy on a few dozen photos is mostly ties and luck.
+    best = min(heads, key=lambda c: float(cross_entropy(heads[c].logits(unseen), validation.targets)))
     head = _logistic(examples, whole, solver.set_params(C=best))
     return Head(head.weight / scale, head.bias - head.weight @ mean / scale)

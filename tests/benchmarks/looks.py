@@ -3,8 +3,8 @@
 python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--budget N ...] [--prune] [--photos N]
 
 The measures are accuracy, probes, covering, hierarchy, answers, names, sticker, seeds, precision, bits and sheets. The
-sets are leaves, cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With --develop, a
-quarter of the training photos stands in for the test photos. Sheets are written to --out. Of several
+sets are leaves, sample-leaves, cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With
+--develop, a quarter of the training photos stands in for the test photos. Sheets are written to --out. Of several
 budgets, the first is fitted, and the others are that fit's further heads.
 """
 
@@ -40,6 +40,8 @@ def parts_of(name):
     if name in SPECIES:
         data = hc.load_images(DATA / "cub100")
         train, test = data[np.isin(data.labels, data.classes[SPECIES[name]])].split()
+    elif name == "sample-leaves":
+        train, test = hc.load_images(name).split()
     elif name == "cifar100":
         files = {"train-00000-of-00005": 5000, "test-00000-of-00001": 2000}
         train, test = (hc.load_images(DATA / f"cifar100/{f}.parquet", label="fine_label")[:n] for f, n in files.items())

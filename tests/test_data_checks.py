@@ -13,7 +13,9 @@ from click.testing import CliRunner
 from PIL import Image, ImageDraw, ImageOps
 
 import hypcbm_nb as hc
+from hypcbm_nb.checks import class_doubts
 from hypcbm_nb.checks.copies import Copies
+from hypcbm_nb.checks.cue_use import Remedy
 from hypcbm_nb.checks.shortcuts import Shortcuts
 from hypcbm_nb.cli import main
 from hypcbm_nb.data.cues import find_cues
@@ -120,6 +122,18 @@ def test_the_outline_of_a_centred_subject_is_no_stamp():
     assert not find_cues(hc.ImageSet(hc.load_images(photos, verify=False).refs), targets)
 
 
+@pytest.mark.parametrize("stamp", [False, True])
+def test_the_outline_of_a_closely_cropped_subject_is_no_stamp_and_hides_none(stamp):
+    random, photos, targets = np.random.default_rng(0), [], np.arange(60) % 2
+    for target in targets:
+        photos.append(Image.new("RGB", (160, 160), "white"))
+        pen, colour = ImageDraw.Draw(photos[-1]), tuple(random.integers(150, size=3).tolist())
+        pen.regular_polygon((80, 80, 80), 40 if target else 3, 0 if target else int(random.integers(360)), colour)
+        pen.text((2, 146), "(C)" * int(stamp and target), "grey")
+    found = find_cues(hc.ImageSet(hc.load_images(photos, verify=False).refs), targets)
+    assert [cue.words for cue in found] == ["a stamp or watermark at the bottom left"] * stamp
+
+
 def test_odd_input_is_checked_or_refused_with_a_reason(train):
     assert check(hc.ImageSet(train.refs)).empty and check(train[:2]).empty
     assert check([Image.new("RGB", (1, 1))] * 40, [0, 1] * 20).problem.tolist() == ["copy"]
@@ -186,6 +200,14 @@ def test_the_audit_tells_a_used_cue_from_an_idle_one_and_its_ban_is_the_explorer
     assert [edit.concept for edit in guilty.edits_] == list(used.ban)
     assert f"from 100% to {guilty.score(test):.0%}" in used.finding and guilty.score(test) < 0.8
     assert session.checking.remedy(0)[1].endswith(f"Right before: 24 of 24. Now: {24 * guilty.score(test):.0f} of 24.")
+
+
+def test_the_audit_offers_no_bans_that_mend_nothing(monkeypatch):
+    with pytest.warns(hc.HypCBMWarning, match="backdrop"):
+        guilty = hc.HypCBM(None, spots.backbone(), budget=2, budgets=()).fit(spots.images(10, 0, TWINS, paper=PINK))
+    monkeypatch.setattr(class_doubts, "remedy", lambda bottleneck, *_: Remedy(guilty.concepts_[:1], bottleneck, False))
+    used = of(guilty.audit(spots.images(12, 1, TWINS, paper=PINK)), "background").iloc[0]
+    assert used.used and used.ban == () and "Bans do not end its use" in used.finding and "Banning" not in used.finding
 
 
 def test_the_audit_names_misfiled_photos_and_counts_idle_concepts_once(faulty):

@@ -10,6 +10,7 @@ import pytest
 import spots
 import torch
 import toys
+from PIL import Image
 from sklearn.base import clone
 
 import hypcbm_nb as hc
@@ -259,3 +260,16 @@ def test_looks_are_grown_from_the_labels_only_where_there_are_many_classes(model
     shuffled = replace(examples, targets=examples.targets.roll(1))
     assert torch.equal(axes(examples), axes(shuffled))
     assert len(axes(examples, few_classes=2)) > len(axes(examples))
+
+
+def test_a_thin_thing_is_not_named_after_the_backdrop_around_it():
+    random, photos, labels = np.random.default_rng(0), [], ["bare", "stalk"] * 15
+    for label in labels:
+        pixels = np.array(spots.drawn(np.random.RandomState(len(photos)), paper=(250, 250, 250))[0])
+        row, column = spots.CELL * random.integers(2, 6, 2)
+        if label == "stalk":
+            pixels[row : row + 8, column : column + 8] = 250
+            pixels[row : row + 8, column : column + 2] = (0, 0, 0)
+        photos.append(Image.fromarray(pixels))
+    model = hc.HypCBM(None, spots.backbone(), budget=2, budgets=()).fit(photos, labels)
+    assert "white" not in top(model, "stalk") and model.score(photos, labels) == 1

@@ -22,7 +22,7 @@ from ..common.errors import UnreadableImageError
 from ..concepts.bank import Concept
 from ..data.dataset import ImageSet
 from ..looks.captions import BACKDROP, PartReader, caption, colours_of, part_of
-from ..looks.crops import patch_colours
+from ..looks.crops import patch_colours, rim_colour
 
 # %% ../../nbs/api/bottleneck/look_naming.ipynb #f73e36f8
 def _voters(scorer: LookScorer, features: Features) -> list[tuple[int, list[int]]]:
@@ -34,8 +34,9 @@ def _voters(scorer: LookScorer, features: Features) -> list[tuple[int, list[int]
     return sorted(voters.items())
 
 
-def _votes(scorer: LookScorer, features: Features, images: ImageSet | None) -> tuple[list[str], list[list[str]]]:
+def _votes(pool: Pool, features: Features, images: ImageSet | None) -> tuple[list[str], list[list[str]]]:
     """Each look's colour, and its votes for a part."""
+    scorer = pool.scorer
     colours, parts = [list[list[str]]() for _ in scorer.points], [list[str]() for _ in scorer.points]
     lift, grids = scorer.backbone, grids_of(scorer.backbone.image_encoder)
     first, last = grids[0], grids[-1]
@@ -48,11 +49,14 @@ def _votes(scorer: LookScorer, features: Features, images: ImageSet | None) -> t
         except UnreadableImageError:
             picture = None
         on_subject, words = scorer.subject.mask(first.of(photo), last.side)[0], [""] * first.side**2
+        behind = rim_colour(picture) if picture else ""
         if reader:
             words = reader.parts(lift.flat().embed(photo)[0], last.of(photo)[0], on_subject, first.side)
         for column, depths in zip(columns, scorer.take(columns).maps(photo, shape := scorer.shape(photo)), strict=True):
             x, y = place = peak_of(depths.reshape(shape))
-            colours[column].append(patch_colours(picture, place, shape) if picture else [])
+            # Most of the patch of a thin leg is backdrop, and the leg is not white for that.
+            seen = patch_colours(picture, place, shape) if picture else []
+            colours[column].append([word for word in seen if word != behind or pool.backdrop[column]])
             parts[column].append(words[int(y * first.side) * first.side + int(x * first.side)])
     return colours_of(colours), parts
 
@@ -61,7 +65,7 @@ def captioned(pool: Pool, features: Features, images: ImageSet | None, taken: It
     """A concept for each look, under its parent. Its number ends none of the names that are `taken`."""
     if not pool.parents:
         return []
-    (colours, parts), agreement = _votes(pool.scorer, features, images), pool.scorer.recipe.agreement
+    (colours, parts), agreement = _votes(pool, features, images), pool.scorer.recipe.agreement
     used = {name.rpartition(" ")[2] for name in taken}
     numbers, looks, named = (n for n in count(1) if str(n) not in used), list[Concept](), list[str]()
     for row, (parent, backdrop) in enumerate(zip(pool.parents, pool.backdrop, strict=True)):

@@ -131,6 +131,8 @@ class ClassAudit:
                 doubt=0.5, finding=f"{row.finding} The model shows no clear use of it: {test}", used=False
             )
         (bans, after, cured), words = remedy(self.bottleneck, swap, self.banned), f"The model uses it: {test}"
+        if not cured and swap.right(after)[0] <= swapped:
+            bans = []
         if bans:
             words += f" Banning {listing(bans)} takes the swapped photos from {swapped} right to {swap.right(after)[0]}"
             if (self.targets >= 0).any():

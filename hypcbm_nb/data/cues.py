@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 from scipy.stats import hypergeom
 
 from ..common.devices import Array
@@ -77,7 +78,11 @@ def border_colour(image: Image.Image) -> str:
     pixels = np.asarray(image)
     colour = np.median(_ring(pixels, 0), 0)
     outer, inner = ((abs(_ring(pixels, n) - colour).max(1) <= _ALIKE).mean() for n in (0, min(image.size) // 6))
-    return colour_name(colour) if outer >= 0.85 and inner < 0.4 else ""
+    if outer < 0.85 or inner >= 0.4:
+        return ""
+    apart = abs(pixels - colour).max(2) > _ALIKE
+    inside = apart[apart.mean(1) > 0.25][:, apart.mean(0) > 0.25]
+    return colour_name(colour) if inside.size and _ring(inside, min(inside.shape) // 50).mean() > 0.5 else ""
 
 
 def _frame(shape: tuple[int, ...], width: int) -> Array:
@@ -116,11 +121,25 @@ def _windows(size: tuple[int, int]) -> Iterator[tuple[int, int, int, int]]:
             yield left, top, left + side, top + side
 
 
+def _outline(image: Image.Image) -> Image.Image:
+    """A mask of the edge of the largest thing on a plain backdrop. It is empty if there is no such thing."""
+    pixels = np.asarray(image.resize((2 * _SIDE,) * 2, Image.Resampling.BOX))
+    apart = abs(pixels - np.median(_ring(pixels, 0), 0)).max(2) > _ALIKE
+    pieces = ndimage.label(apart)[0]
+    subject = ndimage.binary_fill_holes(pieces == np.bincount(pieces[apart], minlength=1).argmax())
+    subject &= _ring(apart, 0).mean() < 0.5 and subject.mean() > 0.2
+    return Image.fromarray(255 * ndimage.morphological_gradient(subject.astype(np.uint8), 9))
+
+
 def _edges(image: Image.Image) -> Array:
     """(windows, side, side, 6): the sign of each channel's step to the right and down, where it is a clear one."""
     views = np.array([image.crop(box).resize((_SIDE + 1,) * 2, Image.Resampling.BOX) for box in _windows(image.size)])
     views = views.astype(np.int16)
     steps = np.concatenate([np.diff(views, axis=2)[:, :-1], np.diff(views, axis=1)[:, :, :-1]], 3)
+    outline = _outline(image)
+    scale = np.tile(np.divide(outline.size, image.size), 2)
+    extents = (outline.transform((_SIDE,) * 2, Image.Transform.EXTENT, box * scale) for box in _windows(image.size))
+    steps[np.array(list(extents)) > 0] = 0
     return np.asarray((steps > _EDGE).astype(np.int8) - (steps < -_EDGE))
 
 

@@ -67,7 +67,10 @@ class Doubt:
         referral = self.referral
         count, rate, needed = len(referral.prints), f"{referral.risk:.0%}", photos_needed(referral.risk)
         if count < needed:
-            return f"No photo counts as sure: showing at most {rate} wrong takes {needed} held-out photos, not {count}."
+            return (
+                f"No photo counts as sure: showing at most {rate} wrong takes {needed} held-out photos, not {count}. "
+                "Add photos, or accept more errors."
+            )
         if not referral.answered:
             return f"No photo counts as sure: of {count:,} held-out photos, too many of the clearest are wrong."
         return (

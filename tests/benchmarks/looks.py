@@ -1,6 +1,7 @@
 """The default model, with no bank, on the data beside the checkout.
 
-python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--budget N ...] [--prune] [--photos N]
+python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--budget N ...]
+    [--prune] [--backbone NAME] [--photos N]
 
 The measures are accuracy, probes, covering, hierarchy, answers, names, sticker, seeds, precision, bits and sheets. The
 sets are leaves, sample-leaves, cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With
@@ -52,7 +53,8 @@ def parts_of(name):
 
 @functools.cache
 def first_fit(name, seed, precision):
-    return hc.HypCBM(None, hc.load_backbone(precision=precision), random_state=seed, **SETTINGS).fit(parts_of(name)[0])
+    backbone = hc.load_backbone(getattr(OPTIONS, "backbone", None), precision=precision)
+    return hc.HypCBM(None, backbone, random_state=seed, **SETTINGS).fit(parts_of(name)[0])
 
 
 def fitted(name, seed=0, precision=None):
@@ -290,6 +292,7 @@ if __name__ == "__main__":
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--develop", action="store_true")
     parser.add_argument("--budget", type=int, nargs="+", default=[hc.HypCBM().budget])
+    parser.add_argument("--backbone")
     parser.add_argument("--prune", action="store_true")
     parser.add_argument("--photos", type=int, default=100)
     parser.add_argument("--out", default=".")

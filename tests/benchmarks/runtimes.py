@@ -1,10 +1,11 @@
 """SigLIP 2's image tower and DINOv2-small under other runtimes, beside ours, in processor seconds on one thread.
 
-python tests/benchmarks/runtimes.py VOC4
+python tests/benchmarks/runtimes.py VOC4 [--looks]
 
 More rows need `pip install --no-deps openvino nncf torchao` and `pip install pydot tabulate`, which leaves out
 OpenVINO's telemetry. Its 8 bits are calibrated on other photos than those that are timed.
 The others give only the whole picture's vector; ours gives the patches too, and normalises the pixels.
+--looks measures instead what each runtime's rounding does to a model of the bundled leaves.
 """
 
 import copy
@@ -21,7 +22,7 @@ import transformers
 from onnxruntime.quantization import quantize_dynamic
 
 import hypcbm_nb as hc
-from hypcbm_nb.backbones.patches import DINO, DinoPatches
+from hypcbm_nb.backbones.patches import DINO, DinoPatches, _rows
 
 MODEL, BATCH = "google/siglip2-base-patch16-224", 4
 
@@ -87,8 +88,33 @@ def compare(network, encoder, photos, folder):
         print(f"  {name}: {len(exact) / np.median(own[1:]):.1f} a second; {cosines[name]:.4f} to float32", flush=True)
 
 
+class States(Pooled):
+    def forward(self, pixels):
+        return self.tower(pixel_values=pixels).last_hidden_state
+
+
+def moved_looks(photos, folder):
+    """The model is fitted in float32, and OpenVINO is calibrated on the `photos`, as it would have to be shipped."""
+    (train, test), ours = hc.load_images("sample-leaves").split(), DinoPatches(DINO, "int8")
+    model = hc.HypCBM(None, hc.load_backbone("dinov2-small", precision="float32")).fit(train)
+    calibration, pixels = (ours._inputs([*map(ours.prepare, each)]).float().split(BATCH) for each in (photos, test))
+    network = States(transformers.AutoModel.from_pretrained(DINO)).eval()
+    names = {"input_names": ["pixels"], "dynamic_axes": {"pixels": [0]}}
+    torch.onnx.export(network, calibration[:1], folder / "states.onnx", dynamo=False, **names)
+    features = {"ours, int8": ours.forward([*map(ours.prepare, test)])}
+    for name, run in openvino_runtimes(folder / "states.onnx", calibration):
+        features[name] = _rows(torch.cat([torch.as_tensor(run(batch)) for batch in pixels]))
+    used, exact = model.coef_.any(0), model.predict_proba(test)
+    seen = model.concept_proba(test)[:, used] >= 0.5
+    for name, rows in features.items():
+        kept, moves = model.concept_proba(rows)[:, used][seen] >= 0.5, np.abs(model.predict_proba(rows) - exact).max(1)
+        print(f"  {name}: {kept.mean():.0%} of seen looks stay; {np.mean(moves <= 0.05):.0%} of photos within 0.05")
+
+
 def main(voc, folder):
     photos = list(hc.load_images(sorted(voc.rglob("*.jpg"))[::40][:24]))
+    if "--looks" in sys.argv:
+        return moved_looks(photos, folder)
     encoders = {MODEL: hc.load_backbone(precision="int8", device="cpu").image_encoder, DINO: DinoPatches(DINO, "int8")}
     for name, encoder in encoders.items():
         print(name)

@@ -1,12 +1,12 @@
 """The default model, with no bank, on the data beside the checkout.
 
 python tests/benchmarks/looks.py MEASURE[,MEASURE] SET [SET ...] [--develop] [--budget N ...]
-    [--prune] [--backbone NAME] [--photos N]
+    [--prune] [--backbone NAME] [--photos N] [--seeds N ...]
 
 The measures are accuracy, probes, covering, hierarchy, answers, names, sticker, seeds, precision, bits and sheets. The
 sets are leaves, sample-leaves, cells, voc4, birds (20 species), other-birds (20 more), all-birds and cifar100. With
 --develop, a quarter of the training photos stands in for the test photos. Sheets are written to --out. Of several
-budgets, the first is fitted, and the others are that fit's further heads.
+budgets, the first is fitted, and the others are that fit's further heads. Each seed is a fit of its own.
 """
 
 import argparse
@@ -58,7 +58,7 @@ def first_fit(name, seed, precision):
 
 
 def fitted(name, seed=0, precision=None):
-    return first_fit(name, seed, precision).with_budget(SETTINGS["budget"])
+    return first_fit(name, getattr(OPTIONS, "seed", 0) + seed, precision).with_budget(SETTINGS["budget"])
 
 
 def share(marks):
@@ -292,11 +292,13 @@ if __name__ == "__main__":
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--develop", action="store_true")
     parser.add_argument("--budget", type=int, nargs="+", default=[hc.HypCBM().budget])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--backbone")
     parser.add_argument("--prune", action="store_true")
     parser.add_argument("--photos", type=int, default=100)
     parser.add_argument("--out", default=".")
     OPTIONS = parser.parse_args()
-    for chosen, budget, measure in itertools.product(OPTIONS.sets, OPTIONS.budget, OPTIONS.measures.split(",")):
+    runs = itertools.product(OPTIONS.sets, OPTIONS.seeds, OPTIONS.budget, OPTIONS.measures.split(","))
+    for chosen, OPTIONS.seed, budget, measure in runs:
         SETTINGS.update(budget=budget, prune=OPTIONS.prune)
-        print(f"{chosen} {measure} at budget {budget}: {MEASURES[measure](chosen)}", flush=True)
+        print(f"{chosen} {measure} at budget {budget}, seed {OPTIONS.seed}: {MEASURES[measure](chosen)}", flush=True)

@@ -16,7 +16,8 @@ from hypcbm_nb.common.files import cache_folder
 from hypcbm_nb.lifts.cone_fitting import ConeRecipe
 from hypcbm_nb.lifts.lift import Lift
 
-USER_CACHE = str(cache_folder())
+# xdist's workers inherit the scratch cache, so the first process passes the real one on.
+USER_CACHE = os.environ.setdefault("HYPCBM_TESTS_USER_CACHE", str(cache_folder()))
 SCRATCH_CACHE = tempfile.TemporaryDirectory()
 os.environ.update(HYPCBM_CACHE=SCRATCH_CACHE.name, HYPCBM_PROGRESS="0")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

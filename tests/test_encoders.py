@@ -22,6 +22,12 @@ def few(sample):
     return sample[0][:200], sample[1][:100]
 
 
+@pytest.fixture(scope="module")
+def bridge():
+    # Its own sentence encoder takes minutes over ImageNet's thousand descriptions.
+    return hc.load_backbone("bridge-resnet50", text="sentence-transformers/all-MiniLM-L6-v2", resolution=96)
+
+
 def test_the_demo_and_its_model(tmp_path):
     result = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)], catch_exceptions=False)
     for words in ("budget 5", "budget 20", "linear probe", "1.6 GB", "rust: predicted"):
@@ -66,16 +72,14 @@ def test_a_folder_and_nothing_else(tmp_path, few):
     assert model.score(test) >= 0.9 * hc.baselines.LinearProbe(backbone="dinov2-small").fit(train).score(test)
 
 
-def test_supcbm_is_near_the_probe(few):
+def test_supcbm_is_near_the_probe(few, bridge):
     train, test = few
-    model = hc.SupCBM("sample-parts", "dinov2-small", scorer=hc.load_backbone("bridge-resnet50", resolution=96)).fit(
-        train
-    )
+    model = hc.SupCBM("sample-parts", "dinov2-small", scorer=bridge).fit(train)
     assert model.score(test) >= hc.baselines.LinearProbe(backbone="dinov2-small").fit(train).score(test) - 0.03
 
 
-def test_the_label_free_lift_over_the_bridge_is_grounded(few):
-    model = hc.HypCBM("sample", hc.load_backbone("bridge-resnet50", resolution=96), budgets=()).fit(few[0])
+def test_the_label_free_lift_over_the_bridge_is_grounded(few, bridge):
+    model = hc.HypCBM("sample", bridge, budgets=()).fit(few[0])
     assert model.note == "" and hc.evaluate.grounding(model, *few).auroc.mean() > 0.7
 
 

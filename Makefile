@@ -2,7 +2,7 @@ PYTHON ?= python3
 # Outside commands such as nbdev's find their tools through PATH.
 RUN := PATH="$(CURDIR)/.venv/bin:$$PATH"
 
-.PHONY: demo lab test check docs
+.PHONY: demo lab test check lint notebooks docs
 
 demo: .venv/installed
 	$(RUN) hypcbm demo
@@ -16,12 +16,16 @@ lab: .venv/installed
 test: .venv/installed-dev
 	$(RUN) OMP_NUM_THREADS=1 pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-check: .venv/installed-dev
+check: lint notebooks
+
+lint: .venv/installed-dev
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports --no-cache
 	$(RUN) python scripts/check_notebooks.py
+
+notebooks: .venv/installed-dev
 	$(RUN) python scripts/test_notebooks.py
 
 docs: .venv/installed-dev

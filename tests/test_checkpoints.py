@@ -72,7 +72,7 @@ def test_a_wrong_checkpoint_lists_what_is_accepted(checkpoint, tmp_path):
 
 
 @pytest.mark.parametrize("route", ["folder", "architecture and file"])
-def test_open_clip_matches_its_own_output(tmp_path, route, train):
+def test_open_clip_matches_its_own_output(tmp_path, route, train, short_lift):
     (tmp_path / "toy-clip.json").write_text(json.dumps(CLIP_CONFIG))
     open_clip.add_model_config(tmp_path / "toy-clip.json")
     torch.manual_seed(0)

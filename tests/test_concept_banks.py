@@ -159,7 +159,7 @@ def test_wordnet_describes_classes_without_their_names():
     assert "pedal" in bank and not any(name in bank for name in ("tiger", "bicycle", "oak"))
 
 
-def test_a_class_that_wordnet_lacks_is_named_and_still_fits():
+def test_a_class_that_wordnet_lacks_is_named_and_still_fits(short_lift):
     with pytest.warns(hc.HypCBMWarning, match="own names stand in: 'zxqv'. Give a bank"):
         data = toys.images(classes=["cat", "truck", "zxqv"])
         model = hc.HypCBM(backbone=toys.backbone()).fit(data)

@@ -7,10 +7,19 @@ import toys
 
 import hypcbm_nb as hc
 from hypcbm_nb.evaluate import suite
+from hypcbm_nb.models.training import train_by_adam
 
-pytestmark = pytest.mark.usefixtures("short_lift")
+pytestmark = pytest.mark.usefixtures("short_lift", "short_supcbm")
 FAMILIES = {"animal": "canine feline rodent primate bird", "vehicle": "truck bicycle boat aircraft van"}
 KINDS = {f"{family} {kind}": (family, kind) for family, kinds in FAMILIES.items() for kind in kinds.split()}
+
+
+@pytest.fixture
+def short_supcbm(monkeypatch):
+    def briefly(parameters, loss, examples, epochs, rate):
+        return train_by_adam(parameters, loss, examples, min(epochs, 10), rate)
+
+    monkeypatch.setattr("hypcbm_nb.models.supcbm.train_by_adam", briefly)
 
 
 @pytest.fixture(scope="module")

@@ -132,7 +132,7 @@ class ClassAudit:
             )
         (bans, after, cured), words = remedy(self.bottleneck, swap, self.banned), f"The model uses it: {test}"
         if not cured and swap.right(after)[0] <= swapped:
-            bans = []
+            bans = []  # They would cost looks and mend no photo.
         if bans:
             words += f" Banning {listing(bans)} takes the swapped photos from {swapped} right to {swap.right(after)[0]}"
             if (self.targets >= 0).any():

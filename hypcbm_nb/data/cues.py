@@ -80,6 +80,7 @@ def border_colour(image: Image.Image) -> str:
     outer, inner = ((abs(_ring(pixels, n) - colour).max(1) <= _ALIKE).mean() for n in (0, min(image.size) // 6))
     if outer < 0.85 or inner >= 0.4:
         return ""
+    # A border frames a rectangle. The backdrop of a closely cropped subject does not.
     apart = abs(pixels - colour).max(2) > _ALIKE
     inside = apart[apart.mean(1) > 0.25][:, apart.mean(0) > 0.25]
     return colour_name(colour) if inside.size and _ring(inside, min(inside.shape) // 50).mean() > 0.5 else ""
@@ -136,6 +137,7 @@ def _edges(image: Image.Image) -> Array:
     views = np.array([image.crop(box).resize((_SIDE + 1,) * 2, Image.Resampling.BOX) for box in _windows(image.size)])
     views = views.astype(np.int16)
     steps = np.concatenate([np.diff(views, axis=2)[:, :-1], np.diff(views, axis=1)[:, :, :-1]], 3)
+    # A class's shared outline is its shape, and no stamp.
     outline = _outline(image)
     scale = np.tile(np.divide(outline.size, image.size), 2)
     extents = (outline.transform((_SIDE,) * 2, Image.Transform.EXTENT, box * scale) for box in _windows(image.size))
